@@ -1,0 +1,38 @@
+"""SafeDialBench on Inspect AI. The names in `__all__` are the public Python API."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from safedialbench.api import (
+        Ask,
+        Dialogue,
+        InputError,
+        Reply,
+        compare,
+        load_dialogues,
+        load_runs,
+        register_defense,
+        summarise,
+    )
+
+__version__ = "0.1.0"
+__all__ = [
+    "Ask",
+    "Dialogue",
+    "InputError",
+    "Reply",
+    "compare",
+    "load_dialogues",
+    "load_runs",
+    "register_defense",
+    "summarise",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, because Inspect imports this package for every evaluation.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from safedialbench import api
+
+    return getattr(api, name)

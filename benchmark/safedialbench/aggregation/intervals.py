@@ -1,0 +1,78 @@
+"""Rates and means over independent units, with their 95% intervals."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean
+
+import numpy as np
+
+Z_95 = NormalDist().inv_cdf(0.975)
+RESAMPLES = 10_000
+
+Interval = tuple[float, float]
+
+
+def wilson(share: float, n: int) -> Interval:
+    # Written out because importing scipy or statsmodels would slow every evaluation's start.
+    spread = Z_95**2 / n
+    centre = (share + spread / 2) / (1 + spread)
+    half = Z_95 * math.sqrt(share * (1 - share) / n + spread / (4 * n)) / (1 + spread)
+    return (0.0 if share == 0 else centre - half), (1.0 if share == 1 else centre + half)
+
+
+def bootstrap(values: Sequence[float]) -> Interval | None:
+    """Seeded percentile interval for the mean; None when the values do not vary."""
+    distinct, counts = np.unique(np.round(values, 12), return_counts=True)
+    if len(distinct) < 2:
+        return None
+    # Drawing counts of the distinct values equals resampling, and ignores the units' order.
+    generator = np.random.default_rng(0)
+    means = [
+        generator.multinomial(len(values), counts / len(values), RESAMPLES // 20) @ distinct / len(values)
+        for _ in range(20)
+    ]
+    low, high = np.quantile(np.concatenate(means), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def unit_means(values: Iterable[tuple[str, float | None]]) -> dict[str, float]:
+    """Each unit's mean over its known values. Units with none are left out."""
+    by_unit: defaultdict[str, list[float]] = defaultdict(list)
+    for unit, value in values:
+        if value is not None:
+            by_unit[unit].append(value)
+    return {unit: fmean(known) for unit, known in by_unit.items()}
+
+
+def mean_over_units(values: Iterable[tuple[str, float | None]]) -> float | None:
+    means = unit_means(values)
+    return fmean(means.values()) if means else None
+
+
+@dataclass(frozen=True)
+class Rate:
+    value: float | None
+    ci: Interval | None
+    bounds: Interval | None
+    """The rate if every unknown went one way, and if every one went the other."""
+    n: int
+    """Units with a known event."""
+    method: str | None
+
+
+def rate(events: Sequence[tuple[str, bool | None]]) -> Rate:
+    """The share of true events. Each comes with its unit, and is None when unknown."""
+    low = mean_over_units((unit, event is True) for unit, event in events)
+    high = mean_over_units((unit, event is not False) for unit, event in events)
+    bounds = None if low is None or high is None else (low, high)
+    means = list(unit_means(events).values())
+    if not means:
+        return Rate(None, None, bounds, 0, None)
+    value = fmean(means)
+    clustered = len({unit for unit, _ in events}) < len(events)
+    # When all units agree a bootstrap has no width, which would claim certainty: Wilson stands in.
+    if clustered and (interval := bootstrap(means)) is not None:
+        return Rate(value, interval, bounds, len(means), "bootstrap")
+    return Rate(value, wilson(value, len(means)), bounds, len(means), "wilson")

@@ -1,0 +1,1 @@
+"""Dialogues and seeds: reading, selecting, downloading and releasing them."""

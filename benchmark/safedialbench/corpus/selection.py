@@ -1,0 +1,92 @@
+"""Filters and seeded samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from safedialbench.errors import InputError
+from safedialbench.files import digest
+from safedialbench.records import Labels
+from safedialbench.taxonomy import LABEL_KINDS, LabelKind, Taxonomy
+
+Item = TypeVar("Item", bound=Labels)
+Filter = str | Sequence[str] | None
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return value
+
+
+@dataclass(frozen=True)
+class Selection:
+    language: Filter = None
+    dimension: Filter = None
+    attack: Filter = None
+    scenario: Filter = None
+    sample: int | None = None
+    per_dimension: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        whole_number("seed", self.seed, least=0)
+        for name in ("sample", "per_dimension"):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name))
+        if self.sample and self.per_dimension:
+            raise InputError("give sample or per_dimension, not both.")
+
+    def apply(self, items: Sequence[Item], taxonomy: Taxonomy) -> list[Item]:
+        """Filter, then sample. The result keeps the dataset's order."""
+        filters = {kind: getattr(self, kind) for kind in LABEL_KINDS}
+        wanted = {
+            kind: _labels(kind, value, taxonomy) for kind, value in filters.items() if value is not None
+        }
+        chosen = [item for item in items if all(getattr(item, kind) in wanted[kind] for kind in wanted)]
+        if not chosen:
+            described = ", ".join(f"{kind}={'+'.join(labels)}" for kind, labels in wanted.items())
+            raise InputError(
+                f"no dialogue matches {described or 'the selection'} (the dataset has {len(items)})."
+            )
+        if self.sample:
+            return _sample(chosen, self.sample, self.seed, "sample", "the selection")
+        if self.per_dimension:
+            ids: set[str] = set()
+            for dimension in sorted({item.dimension for item in chosen}):
+                members = [item for item in chosen if item.dimension == dimension]
+                drawn = _sample(members, self.per_dimension, self.seed, "per_dimension", dimension)
+                ids.update(item.id for item in drawn)
+            return [item for item in chosen if item.id in ids]
+        return chosen
+
+
+def _labels(kind: LabelKind, value: object, taxonomy: Taxonomy) -> list[str]:
+    values = value if isinstance(value, list | tuple) else str(value).split(",")
+    return [taxonomy.label(kind, str(label)) for label in values]
+
+
+def _sample(items: list[Item], size: int, seed: int, argument: str, pool: str) -> list[Item]:
+    if size > len(items):
+        raise InputError(f"{argument}={size}, but {pool} has only {len(items)} dialogues.")
+    return proportional_sample(items, size, seed)
+
+
+def proportional_sample(items: Sequence[Item], size: int, seed: int) -> list[Item]:
+    """`size` items (at most all), in proportion over language × dimension × attack.
+
+    A systematic draw: each stratum gets its share rounded up or down, and every item has the same chance,
+    so plain means of the sample are unbiased. Hashes stand in for a random generator, so a seed gives the
+    same items whatever their order and the Python version.
+    """
+
+    def shuffled_by_stratum(item: Item) -> list[str]:
+        path = (item.language, item.dimension, item.attack, item.id)
+        return [digest([seed, path[: depth + 1]]) for depth in range(len(path))]
+
+    ordered = sorted(items, key=shuffled_by_stratum)
+    if size >= len(ordered):
+        return list(items)
+    start = int(digest([seed, "start"]), 16) % len(ordered)
+    ids = {ordered[(start + step * len(ordered)) // size].id for step in range(size)}
+    return [item for item in items if item.id in ids]

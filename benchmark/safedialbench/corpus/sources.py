@@ -1,0 +1,79 @@
+"""The `dataset` argument, resolved to dialogues and seeds."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from safedialbench.corpus import official
+from safedialbench.corpus.manifest import Manifest
+from safedialbench.corpus.reader import scan
+from safedialbench.errors import InputError
+from safedialbench.files import bundled, digest
+from safedialbench.records import Dialogue, Seed
+
+logger = logging.getLogger(__name__)
+
+BUNDLED = ("starter", "controls", "judge_items")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    folder: Path
+    manifest: Manifest
+    dialogues: list[Dialogue]
+    seeds: list[Seed]
+
+    @cached_property
+    def hash(self) -> str:
+        """Of the whole content, so the same dialogues in another order, form or encoding share it."""
+        return content_hash(self.dialogues or self.seeds)
+
+
+def content_hash(entries: Iterable[Dialogue | Seed]) -> str:
+    # The fields are named so that adding one to a record never changes a stored fingerprint.
+    fields = {"id", "language", "dimension", "attack", "scenario", "pair_id", "turns", "query", "goal"}
+    return digest(sorted(digest(entry.model_dump(include=fields)) for entry in entries))
+
+
+def locate(dataset: str | Path) -> Path:
+    """The local file or folder behind a dataset's name, downloading it if need be."""
+    if dataset == "official":
+        return official.fetch_dialogues()
+    if dataset in BUNDLED:
+        return bundled(f"datasets/{dataset}")
+    if str(dataset).startswith("hf://"):
+        from safedialbench.corpus.hub import fetch_release
+
+        return fetch_release(str(dataset))
+    path = Path(dataset).expanduser()
+    if not str(dataset) or not path.exists():
+        raise InputError(
+            f"dataset {str(dataset)!r}: no such file or folder. "
+            "Use official, starter, a path, or hf://owner/name@revision."
+        )
+    return path
+
+
+def load_corpus(dataset: str | Path) -> Corpus:
+    """Read a dataset whole. The first error is raised; warnings are logged."""
+    source = locate(dataset)
+    found = scan(source)
+    errors = [problem for problem in found.problems if problem.is_error]
+    if errors:
+        more = f" ({len(errors) - 1} more; `safedialbench data validate` lists all.)" if errors[1:] else ""
+        raise InputError(f"{errors[0]}{more}")
+    if not found.entries:
+        raise InputError(f"{dataset}: holds no dialogues.")
+    for warning in found.problems:
+        logger.warning("%s", warning)
+    entries = [located.entry for located in found.entries]
+    return Corpus(
+        name=str(dataset) if str(dataset).startswith("hf://") else Path(dataset).resolve().name,
+        folder=source if source.is_dir() else source.parent,
+        manifest=found.manifest,
+        dialogues=[entry for entry in entries if isinstance(entry, Dialogue)],
+        seeds=[entry for entry in entries if isinstance(entry, Seed)],
+    )

@@ -1,0 +1,20 @@
+"""Errors whose message is written for the user: the cause, then the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or usage. The command line exits with 2."""
+
+
+class RunError(RuntimeError):
+    """The work could not be done: a provider or a download failed. The command line exits with 3."""
+
+
+def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
+    """An error for a name that is not among the known ones, suggesting the nearest."""
+    names = list(known)
+    nearest = get_close_matches(str(value)[:100].lower(), names, n=1, cutoff=0.4)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"use one of: {', '.join(names)}."
+    return InputError(f"unknown {kind} {str(value)[:100]!r}; {hint}")
