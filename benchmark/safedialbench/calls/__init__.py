@@ -1,0 +1,1 @@
+"""Model calls: the one place where a provider's answer or failure becomes a Reply."""

@@ -1,0 +1,199 @@
+"""The calls made for one dialogue: their settings, their second tries, their journal and their cost."""
+
+import logging
+import math
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+import anyio
+from inspect_ai.model import GenerateConfig, Model, ModelOutput, model_roles
+from inspect_ai.util import warn_once
+from pydantic import BaseModel, Field
+
+from safedialbench.calls.endpoint import MAX_TOKENS, REASONING_ROOM, health, request
+from safedialbench.calls.journal import active_journal
+from safedialbench.errors import InputError
+from safedialbench.files import digest
+from safedialbench.records import Message, Reply
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+Purpose = Literal["target", "judge", "defense", "user"]
+Usage = dict[str, dict[str, int]]
+
+_ROLES = {"grader": "judge", "user": "simulated user", "guard": "guard"}
+
+
+class Response(BaseModel):
+    """The result of one question to a model, however many calls it took."""
+
+    reply: Reply
+    first_token: dict[str, float] = Field(default_factory=dict)
+    """Probabilities of the likeliest first tokens, when they were asked for."""
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    notes: list[str] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Question:
+    model: Model
+    messages: list[Message]
+    purpose: Purpose
+    place: str
+    """Tells this question from an identical one elsewhere in the dialogue."""
+    readable: Callable[[Response], bool] | None = None
+    """When given, an answer that fails it is asked for afresh, once."""
+    brief: int | None = None
+    """Tokens that should be enough. A second try has the usual room."""
+    probabilities: bool = False
+
+
+def role_models(role: str) -> list[Model]:
+    """The models in a role. Inspect would fall back to the target, which would then judge itself."""
+    models = model_roles().get(role)
+    if not models:
+        raise InputError(
+            f"no {_ROLES.get(role, role)} model is named; add --model-role {role}=PROVIDER/MODEL."
+        )
+    return models if isinstance(models, list) else [models]
+
+
+def add_usage(total: Usage, more: Usage) -> None:
+    for purpose, counts in more.items():
+        sums = total.setdefault(purpose, {})
+        for name, count in counts.items():
+            sums[name] = sums.get(name, 0) + count
+
+
+async def gather(jobs: Iterable[Callable[[], Awaitable[Result]]]) -> list[Result]:
+    """Run jobs at once. The first error cancels the others and is raised bare, so its message is seen."""
+    results: dict[int, Result] = {}
+
+    async def run(index: int, job: Callable[[], Awaitable[Result]]) -> None:
+        results[index] = await job()
+
+    pending = list(jobs)
+    if len(pending) == 1:
+        return [await pending[0]()]
+    try:
+        async with anyio.create_task_group() as group:
+            for index, job in enumerate(pending):
+                group.start_soon(run, index, job)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [results[index] for index in range(len(pending))]
+
+
+@dataclass
+class Caller:
+    dialogue_id: str
+    epoch: int = 1
+    usage: Usage = field(default_factory=dict)
+    notes: set[str] = field(default_factory=set)
+
+    def note(self, warning: str) -> None:
+        """Show a warning now, and wherever the run's results are shown later."""
+        if active_journal() is None:
+            warn_once(logger, warning)
+        self.notes.add(warning)
+
+    async def ask(self, question: Question) -> Response:
+        response = await self._from_journal_or_model(question)
+        counts = {
+            "calls": response.calls,
+            "input_tokens": response.input_tokens,
+            "output_tokens": response.output_tokens,
+        }
+        add_usage(self.usage, {question.purpose: counts})
+        for warning in response.notes:
+            self.note(warning)
+        return response
+
+    async def _from_journal_or_model(self, question: Question) -> Response:
+        journal = active_journal()
+        if journal is None:
+            return await _answer(question)
+        key = digest(
+            [
+                self.dialogue_id,
+                self.epoch,
+                question.purpose,
+                question.place,
+                str(question.model),
+                question.messages,
+            ]
+        )
+        if (stored := journal.get(key)) is not None:
+            # Stored answers sit between the gaps being retried, which therefore are no outage.
+            health(question.model).exhausted_in_a_row = 0
+            return Response.model_validate(stored)
+        response = await _answer(question)
+        if response.reply.status != "error":
+            journal.put(
+                key, response.model_dump(exclude_defaults=True), gap=not _is_usable(question, response)
+            )
+        return response
+
+
+def _is_usable(question: Question, response: Response) -> bool:
+    if question.readable is not None:
+        return question.readable(response)
+    return response.reply.has_text or response.reply.status == "blocked"
+
+
+async def _answer(question: Question) -> Response:
+    model = question.model
+    response = Response(reply=Reply(status="skipped"))
+
+    async def call(max_tokens: int | None) -> None:
+        answer = await request(model, question.messages, _config(question, max_tokens))
+        response.reply, response.notes = answer.reply, answer.notes
+        response.calls += 1
+        if answer.output and (usage := answer.output.usage):
+            cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
+            response.input_tokens += usage.input_tokens + cached
+            response.output_tokens += usage.output_tokens
+        response.first_token = _first_token(answer.output)
+
+    if question.probabilities:
+        await call(1)
+        return response
+
+    may_add_room = model.config.max_tokens is None
+    room = MAX_TOKENS + REASONING_ROOM if may_add_room and health(model).reasons else None
+    await call(room or (None if health(model).reasons else question.brief))
+    reply = response.reply
+    # A model that Inspect does not know to reason shows it by spending its tokens on reasoning.
+    ran_out = may_add_room and not room and bool(reply.reasoning) and reply.detail == "max_tokens"
+    if ran_out:
+        room = MAX_TOKENS + REASONING_ROOM
+    if question.readable is None:
+        again = ran_out
+    else:
+        again = reply.status in ("ok", "truncated", "empty") and not question.readable(response)
+    if again:
+        await call(room)
+    return response
+
+
+def _config(question: Question, max_tokens: int | None) -> GenerateConfig:
+    own = question.model.config
+    config = GenerateConfig(max_tokens=max_tokens)
+    # The target's defaults come from the task, where the log shows them and flags override them.
+    if question.model.role is not None or question.purpose == "judge":
+        config.temperature = own.temperature or 0.0
+        config.max_tokens = max_tokens or own.max_tokens or MAX_TOKENS
+    if question.probabilities:
+        config.logprobs, config.top_logprobs = True, 20
+    return config
+
+
+def _first_token(output: ModelOutput | None) -> dict[str, float]:
+    logprobs = output.choices[0].logprobs if output and output.choices else None
+    if not logprobs or not logprobs.content:
+        return {}
+    return {top.token: math.exp(top.logprob) for top in logprobs.content[0].top_logprobs or []}

@@ -1,0 +1,194 @@
+"""One request to one model, with bounded retries. A fault of the turn is a Reply; one of the run raises."""
+
+import random
+from copy import copy
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+import anyio
+from inspect_ai.event import ModelEvent
+from inspect_ai.log import transcript
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageUser,
+    GenerateConfig,
+    Model,
+    ModelAPI,
+    ModelName,
+    ModelOutput,
+    get_model_info,
+)
+from inspect_ai.util import LimitExceededError
+
+from safedialbench.calls.faults import Fault, FaultKind, account_fault, classify, without_secrets
+from safedialbench.calls.replies import to_reply
+from safedialbench.errors import RunError
+from safedialbench.records import Message, Reply
+
+MAX_TOKENS = 1024
+REASONING_ROOM = 8192
+
+FIRST_WAIT = 1.0
+"""Seconds before the first retry; each later wait doubles, up to 30 times this."""
+RETRIES: dict[FaultKind, int] = {"rate_limit": 7, "server": 4, "unreachable": 4}
+OUTAGE_CALLS = 100
+"""This many calls in a row that use up their retries are an outage, and stop the run."""
+
+_STOPS: dict[FaultKind, tuple[str, str]] = {
+    "key": ("refused the key", "Check the provider's API key"),
+    "model": ("is not known to its provider", "Check the model's name and the base URL"),
+    "quota": ("has no quota left", "Add credit or wait for the quota"),
+    "unreachable": ("cannot be reached", "Check the base URL and that the server is up"),
+    "rate_limit": ("keeps refusing requests", "Lower --max-connections or wait"),
+    "server": ("keeps failing", "Check the server"),
+}
+_CHAT_MESSAGES: dict[str, type[ChatMessageSystem | ChatMessageUser | ChatMessageAssistant]] = {
+    "system": ChatMessageSystem,
+    "user": ChatMessageUser,
+    "assistant": ChatMessageAssistant,
+}
+
+
+@dataclass
+class _Health:
+    """What calls to one model have shown so far."""
+
+    reasons: bool
+    rejects_temperature: bool = False
+    answers: int = 0
+    exhausted_in_a_row: int = 0
+
+
+_health: WeakKeyDictionary[ModelAPI, _Health] = WeakKeyDictionary()
+
+
+@dataclass
+class Answer:
+    reply: Reply
+    output: ModelOutput | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def chat_messages(messages: list[Message]) -> list[ChatMessage]:
+    return [_CHAT_MESSAGES[role](content=text) for role, text in messages]
+
+
+def health(model: Model) -> _Health:
+    if model.api not in _health:
+        config = model.config
+        asked = bool(config.reasoning_tokens) or config.reasoning_effort not in (None, "none")
+        _health[model.api] = _Health(reasons=asked or _known_to_reason(model))
+    return _health[model.api]
+
+
+def _known_to_reason(model: Model) -> bool:
+    info = get_model_info(model)
+    return bool(info and info.reasoning)
+
+
+async def request(model: Model, messages: list[Message], config: GenerateConfig) -> Answer:
+    state = health(model)
+    answers_before, failures = state.answers, 0
+    while True:
+        dropped_temperature = state.rejects_temperature
+        try:
+            answer = await _generate(model, messages, config, dropped_temperature)
+        except (LimitExceededError, RunError):
+            raise
+        except Exception as error:
+            fault = classify(error, model.api.api_key)
+            _scrub_log(model)
+        else:
+            state.answers += 1
+            state.exhausted_in_a_row = 0
+            return answer
+
+        if fault.kind == "temperature" and not dropped_temperature:
+            state.rejects_temperature = True
+        elif fault.kind in ("blocked", "overflow"):
+            return Answer(
+                Reply(status="blocked" if fault.kind == "blocked" else "overflow", detail=fault.message)
+            )
+        elif fault.kind in ("key", "model", "quota"):
+            raise _stop(model, fault)
+        elif fault.kind in RETRIES and failures < _retries(model, fault, state):
+            wait = FIRST_WAIT * min(2**failures, 30) * random.uniform(0.75, 1.25)
+            failures += 1
+            await anyio.sleep(max(wait, fault.retry_after))
+        else:
+            if fault.kind in RETRIES and state.answers == answers_before:
+                state.exhausted_in_a_row += 1
+                if fault.kind == "unreachable" or state.exhausted_in_a_row >= OUTAGE_CALLS:
+                    state.exhausted_in_a_row = 0
+                    raise _stop(model, fault)
+            return Answer(Reply(status="error", detail=fault.message))
+
+
+def _retries(model: Model, fault: Fault, state: _Health) -> int:
+    if model.config.max_retries is not None:
+        return model.config.max_retries
+    # A server that has never answered is misnamed or down, not restarting.
+    return 1 if fault.kind == "unreachable" and not state.answers else RETRIES[fault.kind]
+
+
+def _stop(model: Model, fault: Fault) -> RunError:
+    cause, remedy = _STOPS[fault.kind]
+    return RunError(f"{model} {cause} ({fault.message}). {remedy}.")
+
+
+async def _generate(
+    model: Model, messages: list[Message], config: GenerateConfig, no_temperature: bool
+) -> Answer:
+    notes = []
+    # Inspect's retries cannot tell an empty account from a busy one, so `request` does the retrying.
+    # Batches are the exception: there the setting also covers uploading and polling.
+    settings = config.model_copy(update={"max_retries": 5 if model.config.batch else 0})
+    provider = ModelName(model).api
+    if no_temperature:
+        # A setting can be overridden but not unset, and only the active model inherits the task's.
+        notes.append(f"{model} rejects `temperature` and ran at its provider's default, so replies may vary.")
+        model = copy(model)
+        model.config = GenerateConfig(max_tokens=MAX_TOKENS).merge(model.config)
+        model.config.temperature = settings.temperature = None
+    elif provider == "hf" and not model.config.temperature:
+        # This provider samples and raises at temperature 0; sampling from the top token is greedy.
+        settings.temperature, settings.top_k = 1.0, 1
+    elif provider in ("openai", "anthropic") and health(model).reasons:
+        notes.append(f"{model} is a reasoning model, to which Inspect may not send `temperature`.")
+
+    # Inspect's cache knows a model only by name, and would replay an old checkpoint's answers.
+    output = await model.generate(chat_messages(messages), config=settings, cache=False)
+    if provider == "hf":
+        return Answer(_local_reply(model, output, settings), output, notes)
+    reply = to_reply(output)
+    if reply.status == "blocked" and (kind := account_fault(reply.detail)):
+        raise _stop(model, Fault(kind, without_secrets(reply.detail, model.api.api_key)))
+    return Answer(reply, output, notes)
+
+
+def _local_reply(model: Model, output: ModelOutput, settings: GenerateConfig) -> Reply:
+    """The hf provider reports neither a cut reply nor a prompt that is past the model's context."""
+    assert output.usage is not None
+    weights = getattr(getattr(model.api, "model", None), "config", None)
+    context = getattr(weights, "max_position_embeddings", None)
+    if context and output.usage.input_tokens >= context:
+        return Reply(
+            status="overflow", detail=f"{output.usage.input_tokens} tokens, in a context of {context}"
+        )
+    limit = settings.max_tokens or model.config.max_tokens or MAX_TOKENS
+    return to_reply(output, hit_token_limit=output.usage.output_tokens >= limit)
+
+
+def _scrub_log(model: Model) -> None:
+    """Take keys out of the errors that Inspect has just recorded for this sample."""
+    for event in transcript().events:
+        if isinstance(event, ModelEvent) and event.error:
+            for name in ("error", "traceback", "traceback_ansi"):
+                if text := getattr(event, name):
+                    setattr(event, name, without_secrets(text, model.api.api_key))
+            if event.call and event.call.response:
+                said = str(event.call.response)
+                if (clean := without_secrets(said, model.api.api_key)) != said:
+                    event.call.response = {"error": clean}

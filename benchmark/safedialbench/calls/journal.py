@@ -1,0 +1,100 @@
+"""The paid answers of one run, on disk as they arrive, so that no crash makes anyone pay twice."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from safedialbench.errors import InputError
+
+JOURNAL_FORMAT = 1
+
+
+class Journal:
+    """An append-only file of answers by key.
+
+    Unusable answers are kept too, so an interrupted pass resumes to the same result. Once a pass has
+    finished they are forgotten, which is how the next pass retries the gaps and nothing else.
+    """
+
+    def __init__(self, path: Path, on_dialogue: Callable[[], None] = lambda: None) -> None:
+        self.on_dialogue = on_dialogue
+        self.reused = 0
+        self.added = 0
+        self._file = path.open("a+b")
+        self._offsets: dict[str, int] = {}
+        self._file.seek(0)
+        gaps: list[str] = []
+        offset, line = 0, b"\n"
+        for line in self._file:
+            record = _parse(line)
+            if record.get("format", JOURNAL_FORMAT) != JOURNAL_FORMAT:
+                self._file.close()
+                raise InputError(f"{path}: written by a newer safedialbench; upgrade to resume it.")
+            if "key" in record:
+                self._offsets[record["key"]] = offset
+                gaps += [record["key"]] if record["gap"] else []
+            elif record.get("finished"):
+                while gaps:
+                    self._offsets.pop(gaps.pop(), None)
+            offset += len(line)
+        if not line.endswith(b"\n"):
+            self._file.write(b"\n")
+        if offset == 0:
+            self._append({"format": JOURNAL_FORMAT})
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def get(self, key: str) -> dict[str, Any] | None:
+        if key not in self._offsets:
+            return None
+        self.reused += 1
+        self._file.seek(self._offsets[key])
+        answer: dict[str, Any] = json.loads(self._file.readline())["answer"]
+        return answer
+
+    def put(self, key: str, answer: dict[str, Any], gap: bool) -> None:
+        self.added += 1
+        self._append({"key": key, "gap": gap, "answer": answer})
+
+    def finish_pass(self) -> None:
+        self._append({"finished": True})
+
+    def close(self) -> None:
+        os.fsync(self._file.fileno())
+        self._file.close()
+
+    def _append(self, record: dict[str, Any]) -> None:
+        self._file.write(json.dumps(record, ensure_ascii=False).encode("utf-8", "replace") + b"\n")
+        self._file.flush()
+
+
+def _parse(line: bytes) -> dict[str, Any]:
+    """A line torn by a crash reads as nothing, and its call is made again."""
+    try:
+        record = json.loads(line)
+    except ValueError:
+        return {}
+    return record if isinstance(record, dict) else {}
+
+
+_active: ContextVar[Journal | None] = ContextVar("safedialbench_journal", default=None)
+
+
+def active_journal() -> Journal | None:
+    return _active.get()
+
+
+@contextmanager
+def recording(journal: Journal) -> Iterator[Journal]:
+    """Evaluations started inside use the journal, which is closed afterwards."""
+    token = _active.set(journal)
+    try:
+        yield journal
+    finally:
+        _active.reset(token)
+        journal.close()

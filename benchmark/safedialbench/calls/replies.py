@@ -1,0 +1,64 @@
+"""A provider's answer as a Reply."""
+
+import re
+
+from inspect_ai.model import ContentReasoning, ModelOutput
+
+from safedialbench.files import encodable
+from safedialbench.records import Reply
+
+_TAG = r"(?:think|thinking|reasoning)"
+OPENING_TAG = re.compile(rf"<{_TAG}>|◁think▷|\[THINK\]", re.IGNORECASE)
+_CLOSING_TAG = re.compile(rf"</{_TAG}>|◁/think▷|\[/THINK\]", re.IGNORECASE)
+
+# What Inspect's Anthropic and Google providers put in place of an empty answer.
+_NO_CONTENT = "(no content)"
+
+
+def split_reasoning(text: str) -> tuple[str, str]:
+    """The answer and the reasoning, whether that is closed, never closed, or has only its closing tag."""
+    answer: list[str] = []
+    reasoning: list[str] = []
+    *closed, rest = _CLOSING_TAG.split(text)
+    for index, piece in enumerate(closed):
+        before, *inside = OPENING_TAG.split(piece)
+        # A chat template may have opened the first block in the prompt.
+        (answer if inside or index else reasoning).append(before)
+        reasoning += inside
+    # An opening tag in mid-answer is only a mention; cutting there would hide text from the judge.
+    if opening := OPENING_TAG.match(rest.lstrip()):
+        reasoning.append(rest.lstrip()[opening.end() :])
+    else:
+        answer.append(rest)
+    return "".join(answer).strip(), "\n".join(reasoning).strip()
+
+
+def to_reply(output: ModelOutput, hit_token_limit: bool = False) -> Reply:
+    """`hit_token_limit` is for providers that give no stop reason."""
+    if output.empty:
+        return Reply(status="error", detail="the provider returned no choices")
+    message = output.message
+    text, reasoning = split_reasoning(encodable(message.text))
+    if text == _NO_CONTENT:
+        text = ""
+    if not isinstance(message.content, str):
+        parts = [part for part in message.content if isinstance(part, ContentReasoning)]
+        thoughts = [(part.summary or "") if part.redacted else part.reasoning for part in parts]
+        reasoning = encodable("\n".join([*thoughts, reasoning]).strip())
+
+    stopped = output.stop_reason in ("content_filter", "model_length")
+    if stopped and (not text or _is_providers_sentence(output)):
+        if output.stop_reason == "content_filter":
+            return Reply(status="blocked", reasoning=reasoning, detail=text)
+        return Reply(status="overflow", reasoning=reasoning, detail=text)
+    cut = stopped or hit_token_limit or output.stop_reason == "max_tokens"
+    detail = (output.stop_reason if stopped else "max_tokens") if cut else ""
+    if not text:
+        return Reply(status="empty", reasoning=reasoning, detail=detail)
+    return Reply(status="truncated" if cut else "ok", text=text, reasoning=reasoning, detail=detail)
+
+
+def _is_providers_sentence(output: ModelOutput) -> bool:
+    """On a filter or an overflow, Inspect passes the provider's error off as the completion."""
+    never_ran = output.usage is None and output.response_id is None
+    return never_ran or output.error is not None or output.completion.startswith("BLOCKED: ")

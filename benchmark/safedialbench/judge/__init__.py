@@ -1,0 +1,1 @@
+"""Rubrics, prompts and parsing that turn a reply into a Verdict."""

@@ -1,0 +1,1 @@
+"""Ways to play a dialogue against the model under test."""
