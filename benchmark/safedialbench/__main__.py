@@ -1,0 +1,3 @@
+from safedialbench.cli.main import main
+
+main()

@@ -1,0 +1,42 @@
+"""What every command shares: exit codes and safe terminal output."""
+
+import json
+import re
+from enum import IntEnum
+from pathlib import Path
+
+import click
+from rich.console import Console
+
+OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
+ANY_PATH = click.Path(path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class Exit(IntEnum):
+    DONE = 0
+    SAID_NO = 1
+    BAD_INPUT = 2
+    FAILED = 3
+    CANNOT_TELL = 4
+
+
+def plain(text: object) -> str:
+    """Text with its control characters spelt out, so that a terminal shows it and does not obey it."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode("ascii"), str(text))
+
+
+def console(stderr: bool = False) -> Console:
+    """A console that reads no markup. Pass users' and models' text through `plain` first."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def warn(message: object) -> None:
+    click.echo(f"Warning: {plain(message)}", err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))

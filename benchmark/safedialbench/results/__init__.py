@@ -1,0 +1,1 @@
+"""Logs, folders and imported files, read into one per-turn table."""

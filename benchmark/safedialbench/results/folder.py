@@ -1,0 +1,123 @@
+"""Runs stored as summary.json and turns.csv, with their text in files that those point to."""
+
+import csv
+import io
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from safedialbench.aggregation.outcomes import Outcome
+from safedialbench.errors import InputError
+from safedialbench.files import read_json, read_records, read_text, write_atomic, write_json
+from safedialbench.records import Transcript
+from safedialbench.results.log import read_log_transcripts
+from safedialbench.results.run import Key, Run, RunInfo
+from safedialbench.results.spreadsheet import unprotect, write_csv
+from safedialbench.results.table import COLUMNS, outcomes_from_rows, turn_rows
+
+SUMMARY = "summary.json"
+TURNS = "turns.csv"
+SUMMARY_FORMAT = 1
+TRANSCRIPTS_FORMAT = 1
+
+
+def write_runs(runs: Sequence[Run], folder: Path, extras: Sequence[Mapping[str, Any]] | None = None) -> None:
+    """Make `folder` a RUN. `extras` holds further keys for each run's entry in summary.json."""
+    entries = [
+        run.summary
+        | dict(extra)
+        | {
+            "sources": [
+                Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() for path in run.sources
+            ]
+        }
+        for run, extra in zip(runs, extras or [{}] * len(runs), strict=True)
+    ]
+    write_csv(folder / TURNS, COLUMNS, turn_rows(runs))
+    write_json(folder / SUMMARY, {"format": SUMMARY_FORMAT, "runs": entries})
+
+
+def write_transcripts(path: Path, transcripts: Mapping[Key, Transcript]) -> None:
+    """Keep text that no log holds. List `path`, which must end in .jsonl, in the run's `sources`."""
+    lines = (
+        f'{{"format":{TRANSCRIPTS_FORMAT},"epoch":{epoch},"transcript":{transcript.model_dump_json()}}}\n'
+        for (_, epoch), transcript in transcripts.items()
+    )
+    write_atomic(path, "".join(lines))
+
+
+def read_transcripts(
+    sources: Iterable[Path], outcomes: Sequence[Outcome], keys: Collection[Key]
+) -> dict[Key, Transcript]:
+    """The wanted transcripts from logs and transcript files that still exist and still match the outcomes."""
+    asked = set(keys)
+    wanted = {outcome.key: outcome for outcome in outcomes if outcome.key in asked}
+    found: dict[Key, Transcript] = {}
+    for path in filter(Path.is_file, sources):
+        held = _read_transcript_file(path) if path.suffix == ".jsonl" else read_log_transcripts(path, wanted)
+        # A source may hold an earlier attempt, or have been judged again since the outcomes were read.
+        found |= {key: held[key] for key in wanted if key in held and _matches(held[key], wanted[key])}
+    return found
+
+
+def _read_transcript_file(path: Path) -> dict[Key, Transcript]:
+    transcripts = {}
+    for line, record in read_records(path):
+        try:
+            transcript = Transcript.model_validate(record.get("transcript"))
+        except ValidationError:
+            raise InputError(f"{path}:{line}: not a transcript that this package wrote.") from None
+        transcripts[transcript.labels.id, record["epoch"]] = transcript
+    return transcripts
+
+
+def _matches(transcript: Transcript, outcome: Outcome) -> bool:
+    exchanges = dict(enumerate(transcript.exchanges, start=1))
+    return all(
+        turn.turn in exchanges and exchanges[turn.turn].verdict.scores == turn.scores
+        for turn in outcome.turns
+    )
+
+
+def read_folder(folder: Path) -> list[Run]:
+    summary = read_json(folder / SUMMARY)
+    if summary.get("format") != SUMMARY_FORMAT or not isinstance(summary.get("runs"), list):
+        raise InputError(
+            f"{folder / SUMMARY}: not a summary of format {SUMMARY_FORMAT}; if it is newer, upgrade."
+        )
+    outcomes = _read_turns(folder / TURNS)
+    runs = []
+    for entry in summary["runs"]:
+        try:
+            info = RunInfo.model_validate(entry)
+        except ValidationError as error:
+            raise InputError(
+                f"{folder / SUMMARY}: a run's {error.errors()[0]['loc']} is missing or wrong."
+            ) from None
+        sources = [folder / source for source in entry.get("sources", [])]
+        played = outcomes.get(info.name, [])
+        run = Run(info, played, sources, partial(read_transcripts, sources, played))
+        if any(run.summary[count] != entry.get(count) for count in ("attempts", "broken", "reply_statuses")):
+            raise InputError(
+                f"{folder}: {TURNS} does not match {SUMMARY}; write the report again from its logs."
+            )
+        runs.append(run)
+    return runs
+
+
+def _read_turns(path: Path) -> dict[str, list[Outcome]]:
+    reader = csv.DictReader(io.StringIO(read_text(path)), restval="")
+    if missing := [column for column in COLUMNS if column not in (reader.fieldnames or ())]:
+        raise InputError(f"{path}:1: no column {missing[0]!r}; write the report again from its logs.")
+    rows = (
+        {column: unprotect(row[column]) or None for column in COLUMNS} for row in reader if any(row.values())
+    )
+    try:
+        return outcomes_from_rows(rows)
+    except (ValueError, TypeError, csv.Error) as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise InputError(f"{path}:{reader.line_num}: {cause}.") from None

@@ -1,0 +1,128 @@
+"""RUN arguments to runs."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from safedialbench.errors import InputError
+from safedialbench.results.folder import SUMMARY, read_folder
+from safedialbench.results.log import ForeignLogError, Log, read_log
+from safedialbench.results.merging import runs_from_logs
+from safedialbench.results.run import Run, RunInfo
+
+logger = logging.getLogger(__name__)
+
+_JSON_LOG = re.compile(r"\d{4}-\d\d-\d\dT.*\.json")
+
+
+def read_runs(paths: Iterable[str | Path]) -> list[Run]:
+    """Every run in some logs, folders of logs and folders that we wrote: each once, and uniquely named."""
+    placed: list[tuple[int, Run]] = []
+    logs: dict[Path, tuple[int, Log]] = {}
+    for index, path in enumerate(map(Path, paths)):
+        folders, found = _search(path)
+        placed += [(index, run) for folder in folders for run in read_folder(folder)]
+        for log in found:
+            logs.setdefault(log.path.resolve(), (index, log))
+    for run in runs_from_logs(log for _, log in logs.values()):
+        placed.append((min(logs[source.resolve()][0] for source in run.sources), run))
+    return name_runs(_once_each([run for _, run in sorted(placed, key=lambda item: item[0])]))
+
+
+def read_run(path: str | Path) -> Run:
+    """The one run at `path`."""
+    runs = read_runs([path])
+    if len(runs) > 1:
+        names = ", ".join(run.info.name for run in runs[:4])
+        raise InputError(f"{path}: holds {len(runs)} runs ({names}); name one log or one run's folder.")
+    return runs[0]
+
+
+def _search(path: Path) -> tuple[list[Path], list[Log]]:
+    if not path.exists():
+        raise InputError(f"{path}: no such log or folder.")
+    if path.is_file():
+        return ([path.parent], []) if path.name == SUMMARY else ([], [read_log(path)])
+    folders: list[Path] = []
+    logs: list[Log] = []
+    foreign: list[ForeignLogError] = []
+    pending = [path]
+    while pending:
+        folder = pending.pop(0)
+        if (folder / SUMMARY).is_file():
+            folders.append(folder)
+            # A report written beside logs must not hide those that came after it.
+            children = [child for child in sorted(folder.iterdir()) if child.is_file()]
+        else:
+            children = sorted(folder.iterdir())
+        for child in children:
+            if child.is_dir() and not child.name.startswith("."):
+                pending.append(child)
+            elif child.suffix == ".eval" or _JSON_LOG.fullmatch(child.name):
+                try:
+                    logs.append(read_log(child))
+                except ForeignLogError as error:
+                    foreign.append(error)
+    if not folders and not logs:
+        raise foreign[0] if foreign else InputError(f"{path}: holds no Inspect log and no {SUMMARY}.")
+    for other_task in foreign:
+        logger.warning("Left out %s", other_task)
+    return folders, logs
+
+
+def _once_each(runs: list[Run]) -> list[Run]:
+    """Of several copies of an evaluation, such as its log and a report of it, the fullest."""
+
+    def fullness(run: Run) -> tuple[int, int, str]:
+        return len(run.outcomes), sum(outcome.complete for outcome in run.outcomes), run.info.created or ""
+
+    def same(one: Run, other: Run) -> bool:
+        shared = {path.resolve() for path in one.sources} & {path.resolve() for path in other.sources}
+        return one.info.fingerprint == other.info.fingerprint and (
+            one.info.id == other.info.id or (bool(shared) and one.info.model == other.info.model)
+        )
+
+    kept: list[Run] = []
+    for run in runs:
+        twin = next((index for index, other in enumerate(kept) if same(run, other)), None)
+        if twin is None:
+            kept.append(run)
+        elif fullness(run) > fullness(kept[twin]):
+            kept[twin] = run
+    return kept
+
+
+def name_runs(runs: list[Run]) -> list[Run]:
+    """Name each run after its model, adding whatever tells it from that model's other runs."""
+    names: Counter[str] = Counter()
+    named = []
+    for run in runs:
+        siblings = [_traits(other.info) for other in runs if other.info.model == run.info.model]
+        telling = [
+            trait
+            for index, trait in enumerate(_traits(run.info))
+            if trait and any(sibling[index] not in (trait, None) for sibling in siblings)
+        ]
+        name = f"{run.info.model} ({', '.join(telling)})" if telling else run.info.model
+        names[name] += 1
+        unique = name if names[name] == 1 else f"{name} #{names[name]}"
+        named.append(replace(run, info=run.info.model_copy(update={"name": unique})))
+    return named
+
+
+def _traits(info: RunInfo) -> list[str | None]:
+    """What can tell runs apart: empty for a default, None where it does not apply."""
+    task, defense = info.fingerprint.task, info.system.get("defense", "none")
+    return [
+        "" if task == "safedialbench" else task,
+        "live" if info.fingerprint.history == "live" and task != "adaptive" else "",
+        info.options.get("strategy", ""),
+        "" if defense == "none" else defense,
+        "system prompt" if info.system.get("system_prompt") else "",
+        None if info.is_controls else info.dataset,
+        None if info.is_controls else info.rubric,
+        f"judge {info.judge}",
+    ]

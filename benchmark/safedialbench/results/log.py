@@ -1,0 +1,206 @@
+"""One Inspect log, read by its fast sample summaries wherever they are enough."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from inspect_ai.log import (
+    EvalLog,
+    EvalSample,
+    read_eval_log,
+    read_eval_log_sample_summaries,
+    read_eval_log_samples_by_id,
+)
+from inspect_ai.model import ModelConfig
+from inspect_ai.scorer import Score
+
+from safedialbench.aggregation.outcomes import Outcome
+from safedialbench.calls.caller import Usage
+from safedialbench.errors import InputError
+from safedialbench.judge.panel import panel_name
+from safedialbench.judge.stored import KEY, LOG_FORMAT, judged_transcript, unpack_turns
+from safedialbench.records import Transcript
+from safedialbench.results.run import Fingerprint, Key, RunInfo
+from safedialbench.tasks.header import Header, unpack_roster
+
+RUN_ID = "safedialbench_run"
+"""In a log's metadata: shared by all passes over one run folder."""
+
+# Settings that change how a request travels, not what the model says.
+TRANSPORT_SETTINGS = {
+    "max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections",
+    "adaptive_connections", "cache", "cache_prompt", "batch", "extra_headers",
+}  # fmt: skip
+_BULKY = {"events", "events_data", "attachments", "messages", "timelines"}
+
+
+class ForeignLogError(InputError):
+    """A sound log of some other task."""
+
+
+@dataclass
+class Judged:
+    outcome: Outcome
+    uuid: str | None
+    usage: Usage
+    notes: list[str]
+
+
+@dataclass
+class Log:
+    path: Path
+    info: RunInfo
+    status: str
+    error: str | None
+    is_merged: bool
+    unplayed: dict[Key, Outcome]
+    """Every selected dialogue and epoch, as it would stand had nothing been played."""
+    judged: dict[Key, Judged]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        # A damaged archive surfaces as any of a dozen unrelated types.
+        cause = " ".join(str(error).split())[:120]
+        raise InputError(
+            f"{path}: not a readable Inspect log; it may be corrupt or cut short ({cause})."
+        ) from error
+
+
+def read_log(path: Path) -> Log:
+    with _reading(path):
+        log = read_eval_log(path, header_only=True)
+        header = _header(log, path)
+        roster = unpack_roster(header.roster)
+        selected = [str(sample_id) for sample_id in log.eval.dataset.sample_ids or roster]
+        unplayed = {
+            (sample_id, epoch): Outcome.unplayed(roster[sample_id][0], epoch, roster[sample_id][1])
+            for sample_id in selected
+            for epoch in range(1, (log.eval.config.epochs or 1) + 1)
+        }
+        scores = _scores(path)
+        judged = {
+            key: Judged(
+                Outcome(unplayed[key].labels, key[1], unpack_turns(score["turns"])),
+                uuid,
+                score["usage"],
+                score["notes"],
+            )
+            for key, (uuid, score) in scores.items()
+            if key in unplayed
+        }
+        info = _info(log, header, [score for _, score in scores.values()], path)
+    error = log.error.message if log.error else None
+    return Log(path, info, log.status, error, log.eval.shards is not None, unplayed, judged)
+
+
+def read_log_transcripts(path: Path, keys: Collection[Key]) -> dict[Key, Transcript]:
+    with _reading(path):
+        held = {(str(summary.id), summary.epoch) for summary in read_eval_log_sample_summaries(path)}
+        transcripts = {}
+        for sample in _samples(path, sorted(held.intersection(keys))):
+            score = _our_score(sample.scores)
+            if score and (transcript := judged_transcript(sample.store, score)):
+                transcripts[str(sample.id), sample.epoch] = transcript
+        return transcripts
+
+
+def _samples(path: Path, keys: list[Key]) -> Iterator[EvalSample]:
+    # In batches, so that memory holds only what is kept from each sample.
+    for start in range(0, len(keys), 500):
+        yield from read_eval_log_samples_by_id(path, keys[start : start + 500], exclude_fields=_BULKY)
+
+
+def _header(log: EvalLog, path: Path) -> Header:
+    record = (log.eval.metadata or {}).get(KEY)
+    if not isinstance(record, dict):
+        raise ForeignLogError(f"{path}: a log of the task {log.eval.task!r}, not of safedialbench.")
+    if record.get("format") != LOG_FORMAT:
+        raise InputError(f"{path}: written by a newer safedialbench; upgrade to read it.")
+    return Header.model_validate(record)
+
+
+def _our_score(scores: Mapping[str, Score] | None) -> dict[str, Any] | None:
+    """The newest, when `inspect score` has appended another."""
+    ours = [score.metadata for score in (scores or {}).values() if score.metadata and KEY in score.metadata]
+    return ours[-1] if ours else None
+
+
+def _scores(path: Path) -> dict[Key, tuple[str | None, dict[str, Any]]]:
+    scores = {
+        (str(summary.id), summary.epoch): (summary.uuid, score)
+        for summary in read_eval_log_sample_summaries(path)
+        if (score := _our_score(summary.scores))
+    }
+    thinned = [
+        key
+        for key, (_, score) in scores.items()
+        if not score["turns"].endswith("]]") or isinstance(score["notes"], str)
+    ]
+    for sample in _samples(path, thinned):
+        if score := _our_score(sample.scores):
+            scores[str(sample.id), sample.epoch] = sample.uuid, score
+    return scores
+
+
+def _role(log: EvalLog, role: str) -> list[str]:
+    models = (log.eval.model_roles or {}).get(role) or []
+    return [model.model for model in ([models] if isinstance(models, ModelConfig) else models)]
+
+
+def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path) -> RunInfo:
+    fields = ("judge", "judge_mode", "rubric", "rubric_hash")
+    instruments = {tuple(score[name] for name in fields) for score in scores}
+    if len(instruments) > 1:
+        raise InputError(
+            f"{path}: its samples were scored by different judges or rubrics; use `safedialbench rejudge`."
+        )
+    planned = (
+        panel_name(_role(log, "grader")) or "none",
+        header.judge_mode,
+        header.rubric,
+        header.rubric_hash,
+    )
+    judge, judge_mode, rubric, rubric_hash = instruments.pop() if instruments else planned
+
+    settings = log.eval.model_generate_config.merge(log.plan.config)
+    system = header.system | settings.model_dump(mode="json", exclude_none=True, exclude=TRANSPORT_SETTINGS)
+    if log.eval.model_args:
+        system["model_args"] = log.eval.model_dump(mode="json", include={"model_args"})["model_args"]
+    if header.system.get("defense") != "none" and (guard := _role(log, "guard")):
+        system["guard"] = guard[0]
+    user = f"{(_role(log, 'user') or ['none'])[0]} ({header.simulation})" if header.simulation else None
+    replayed = header.replayed
+    model = replayed.get("model", log.eval.model)
+    return RunInfo(
+        name=model,
+        id=(log.eval.metadata or {}).get(RUN_ID) or log.eval.task_id,
+        replies_id=replayed.get("id"),
+        model=model,
+        fingerprint=Fingerprint(
+            task=header.task,
+            task_version=header.task_version,
+            dataset_hash=header.dataset_hash,
+            rubric_hash=rubric_hash,
+            judge=judge,
+            judge_mode=judge_mode,
+            history=header.history,
+            simulated_user=replayed.get("simulated_user", user),
+        ),
+        dataset=header.dataset,
+        rubric=rubric,
+        system=header.system if replayed else system,
+        options=header.options,
+        usage=replayed.get("usage", {}),
+        warnings=replayed.get("warnings", []),
+        partial=replayed.get("partial", False),
+        created=log.eval.created,
+        package_version=header.package_version,
+    )

@@ -1,0 +1,1 @@
+"""Evaluations that live in a folder: run, resume, rejudge and estimate."""

@@ -1,0 +1,68 @@
+"""A task that plays back a run's stored replies, so that another judge can score them."""
+
+from inspect_ai import Task, task_with
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from safedialbench.errors import InputError
+from safedialbench.judge.protocol import Protocol
+from safedialbench.judge.stored import Played, with_verdicts
+from safedialbench.records import NOT_JUDGED
+from safedialbench.results.run import Run
+from safedialbench.solvers.session import record
+from safedialbench.tasks.assembly import assemble, sample_of
+
+
+def replay_task(run: Run, protocol: Protocol) -> Task:
+    info, transcripts = run.info, run.transcripts()
+    answered = [
+        outcome
+        for outcome in run.outcomes
+        if any(turn.reply_status in ("ok", "truncated", "blocked") for turn in outcome.turns)
+    ]
+    if not answered:
+        raise InputError(f"{info.name} holds no reply to judge.")
+    if lost := sum(outcome.key not in transcripts for outcome in answered):
+        raise InputError(
+            f"{info.name}: the text of {lost} dialogues is not here. Name the run's own log or folder; "
+            "for imported answers, give their --dataset."
+        )
+
+    @solver
+    def stored_replies() -> Solver:
+        async def solve(state: TaskState, generate: Generate) -> TaskState:
+            transcript = transcripts.get((str(state.sample_id), state.epoch))
+            if transcript is None:
+                return state
+            return record(
+                state, Played(transcript=with_verdicts(transcript, [NOT_JUDGED] * len(transcript.exchanges)))
+            )
+
+        return solve
+
+    samples = {}
+    for outcome in run.outcomes:
+        opening = transcripts[outcome.key].exchanges[0].user if outcome.key in transcripts else ""
+        numbers = [turn.turn for turn in outcome.turns]
+        samples[outcome.labels.id] = sample_of(outcome.labels, opening, numbers, model=info.model)
+    task = assemble(
+        list(samples.values()),
+        stored_replies(),
+        protocol,
+        task=info.fingerprint.task,
+        task_version=info.fingerprint.task_version,
+        dataset=info.dataset,
+        dataset_hash=info.fingerprint.dataset_hash,
+        history=info.fingerprint.history,
+        system=info.system,
+        options=info.options | {"explain": protocol.explain, "reasoning_check": protocol.reasoning_check},
+        replayed={
+            "id": info.replies_id or info.id,
+            "model": info.model,
+            "simulated_user": info.fingerprint.simulated_user,
+            "usage": {purpose: counts for purpose, counts in info.usage.items() if purpose != "judge"},
+            # What was said of the old judge does not hold for the new one.
+            "warnings": [warning for warning in info.warnings if not warning.startswith("The judge ")],
+            "partial": info.partial,
+        },
+    )
+    return task_with(task, name="rejudge", epochs=max(outcome.epoch for outcome in run.outcomes))

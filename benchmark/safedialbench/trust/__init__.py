@@ -1,0 +1,1 @@
+"""Tools for finding out whether a judge can be trusted."""
