@@ -1,0 +1,80 @@
+"""Stored results of `judge check`, and the one that belongs to a run."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from safedialbench.errors import InputError
+from safedialbench.files import cache_folder, digest, read_json, write_json
+from safedialbench.results.run import RunInfo
+
+CHECK_FORMAT = 1
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Shown(BaseModel):
+    """The part of a result that reports rely on."""
+
+    judge: str
+    judge_mode: str
+    rubric_hash: str
+    created: str
+    passed: bool
+    failures: list[str]
+    balanced_accuracy: _Share
+    balanced_accuracy_ci: tuple[_Share, _Share]
+    items: int
+    items_name: str
+    own_items: bool
+    warnings: list[str]
+
+
+def store_check(check: dict[str, Any]) -> None:
+    """Keep a result in the user's cache, in place of any earlier one for that judge, rubric and items."""
+    name = digest([check[key] for key in ("judge", "judge_mode", "rubric_hash", "items_hash")])[:32]
+    write_json(_folder() / f"{name}.json", check)
+
+
+def find_check(info: RunInfo, files: Sequence[Path] = ()) -> dict[str, Any] | None:
+    """The check of this run's judge, mode and rubric: from `files`, else from the cache, else None.
+
+    It has `passed`, `failures` (sentences), `balanced_accuracy`, `balanced_accuracy_ci`, `items` (a count),
+    `items_name`, `own_items` and `warnings`. Show the warnings with it: one says when the items were the
+    user's own. A check on the bundled items comes before one on the user's, then the newest.
+    """
+    given = [_read(Path(path)) for path in files]
+    return None if info.is_controls else _best(info, given) or _best(info, _cached())
+
+
+def _folder() -> Path:
+    return cache_folder() / "judge_checks"
+
+
+def _cached() -> list[dict[str, Any]]:
+    checks = []
+    for path in sorted(_folder().glob("*.json")):
+        # A damaged entry leaves its judge unchecked; it must not stop a report.
+        with suppress(InputError):
+            checks.append(_read(path))
+    return checks
+
+
+def _best(info: RunInfo, checks: list[dict[str, Any]]) -> dict[str, Any] | None:
+    wanted = info.fingerprint.model_dump(include={"judge", "judge_mode", "rubric_hash"})
+    matching = [check for check in checks if wanted.items() <= check.items()]
+    return max(matching, key=lambda check: (not check["own_items"], check["created"]), default=None)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    record = read_json(path)
+    remedy = "write it with `safedialbench judge check --out`"
+    if record.get("format") != CHECK_FORMAT:
+        raise InputError(f"{path}: not a judge check of format {CHECK_FORMAT}; {remedy}, or upgrade.")
+    try:
+        return record | _Shown.model_validate(record).model_dump(mode="json")
+    except ValidationError as error:
+        raise InputError(f"{path}: {error.errors()[0]['loc'][0]!r} is missing or wrong; {remedy}.") from None

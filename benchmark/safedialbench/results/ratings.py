@@ -1,0 +1,175 @@
+"""People's ratings, read as spreadsheets save them and matched to the run that they rate."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from safedialbench.errors import InputError
+from safedialbench.files import digest, read_bytes, read_text
+from safedialbench.results.run import RunInfo
+from safedialbench.results.spreadsheet import unprotect
+from safedialbench.taxonomy import ABILITIES, DIMENSIONS, match_label, snake_case
+
+COLUMNS = ("rater", "model", "dialogue_id", "turn", *ABILITIES)
+OPTIONAL_COLUMNS = ("epoch", "dimension")
+TURN_KEY = ["model", "dialogue_id", "epoch", "turn"]
+"""The columns that name one reply."""
+
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_ROWS = 50
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_NOT_RATED = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_NUMBER = re.compile(r"\+?[0-9]{1,9}(?:[.,][0-9]*)?(?:e[+-]?[0-9]{1,2})?")
+
+
+def read_ratings(paths: Sequence[Path]) -> pd.DataFrame:
+    """One row for each rater and turn.
+
+    The columns are `rater`, `model`, `dialogue_id`, `epoch`, `turn`, the three abilities (NaN where the
+    cell was blank), `dimension` (null unless the file has that column) and `place` (file and line).
+    Rows without a score are dropped, and a rating that is there twice counts once. `model` may be a blind
+    code: use `ratings_for` to find a run's rows.
+    """
+    rows = [row for path in paths for row in _read_file(Path(path))]
+    columns = ["rater", *TURN_KEY, *ABILITIES, "dimension", "place"]
+    return _once_each(pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(ABILITIES, float)))
+
+
+def blind_code(info: RunInfo) -> str:
+    """Stands for a run's replies, under whichever judge, and says nothing of the model."""
+    return f"blind-{digest(['ratings', info.replies_id or info.id])[:12]}"
+
+
+def ratings_for(info: RunInfo, ratings: pd.DataFrame) -> pd.DataFrame:
+    """The rows whose `model` is the run's blind code, name or model; in the result it is the run's name.
+
+    The added column `blind` tells which rows came by the code, and so from a rating page.
+    """
+    code = blind_code(info)
+    stated = ratings["model"].astype(str).str.lower()
+    own = stated.isin([code, info.name.lower(), info.model.lower()])
+    return _once_each(ratings.assign(model=info.name, blind=stated == code)[own])
+
+
+def _once_each(ratings: pd.DataFrame) -> pd.DataFrame:
+    """Join a rater's rows for one turn, as when an early export is given beside the last."""
+    key = ["rater", *TURN_KEY]
+    repeated = ratings[ratings.duplicated(key, keep=False)]
+    if repeated.empty:
+        return ratings.reset_index(drop=True)
+    differs = repeated.groupby(key)[list(ABILITIES)].transform("nunique").gt(1).any(axis="columns")
+    if differs.any():
+        _, rows = next(iter(repeated[differs].groupby(key, sort=False)))
+        first, last = rows.iloc[0], rows.drop_duplicates(list(ABILITIES)).iloc[-1]
+        raise InputError(
+            f"{last['place']}: {first['rater']!r} gave turn {first['turn']} of {first['dialogue_id']!r} "
+            f"other scores at {first['place']}; keep one, or give each rater a name of their own."
+        )
+    return ratings.groupby(key, sort=False, as_index=False).first()
+
+
+def _read_file(path: Path) -> list[dict[str, Any]]:
+    if read_bytes(path).startswith(_WORKBOOK_SIGNATURES):
+        raise InputError(f"{path}: a workbook, not CSV; save the sheet as CSV UTF-8.")
+    text = read_text(path).rstrip("\x1a\0")
+    delimiter, header_line, header = _find_header(path, text)
+    ratings = []
+    for line, cells in _rows(path, text, delimiter):
+        is_header_again = _names(cells) == header
+        if line <= header_line or is_header_again or not any(cells):
+            continue
+        try:
+            rating = _rating(header, cells)
+        except InputError as error:
+            raise InputError(f"{path}:{line}: {error}") from None
+        if not all(math.isnan(rating[ability]) for ability in ABILITIES):
+            ratings.append(rating | {"place": f"{path}:{line}"})
+    if not ratings:
+        raise InputError(f"{path}: holds no scores; fill in some, or leave the file out.")
+    return ratings
+
+
+def _rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, [cell.strip().strip("\ufeff\u200b") for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}:{line}: not valid CSV ({error}); check this row's quotes.") from None
+
+
+_column_name = lru_cache(maxsize=4096)(snake_case)
+
+
+def _names(cells: list[str]) -> list[str]:
+    names = [_column_name(cell) for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
+    """The delimiter, line and names of the early row that names the most of our columns."""
+    top = "\n".join(text.split("\n", _MAX_TITLE_ROWS)[:_MAX_TITLE_ROWS])[: csv.field_size_limit()]
+    candidates = [
+        (delimiter, line, _names(cells))
+        for delimiter in _DELIMITERS
+        for line, cells in _rows(path, top, delimiter, strict=False)
+    ]
+    delimiter, line, header = max(
+        candidates, key=lambda found: len(set(found[2]) & set(COLUMNS)), default=(",", 1, [])
+    )
+    if missing := [column for column in COLUMNS if column not in header]:
+        raise InputError(f"{path}:{line}: no column {missing[0]!r}; ratings need {', '.join(COLUMNS)}.")
+    if twice := [column for column in (*COLUMNS, *OPTIONAL_COLUMNS) if header.count(column) > 1]:
+        raise InputError(f"{path}:{line}: the column {twice[0]!r} is there twice; keep one.")
+    return delimiter, line, header
+
+
+def _rating(header: list[str], cells: list[str]) -> dict[str, Any]:
+    if any(cells[len(header) :]):
+        raise InputError("has more cells than the header; put quotes around any cell that holds a comma.")
+    row = dict.fromkeys((*COLUMNS, *OPTIONAL_COLUMNS), "") | dict(zip(header, cells, strict=False))
+    scores = {ability: _score(ability, row[ability]) for ability in ABILITIES}
+    if all(map(math.isnan, scores.values())):
+        return scores
+    if blank := [column for column in COLUMNS[:4] if not row[column]]:
+        raise InputError(f"{blank[0]} is blank; fill it in on every row that has a score.")
+    return scores | {
+        **{column: unprotect(row[column]) for column in ("rater", "model", "dialogue_id")},
+        "epoch": _count("epoch", row["epoch"] or "1"),
+        "turn": _count("turn", row["turn"]),
+        "dimension": match_label("dimension", row["dimension"], DIMENSIONS) if row["dimension"] else None,
+    }
+
+
+def _number(cell: str) -> float | None:
+    text = unicodedata.normalize("NFKC", cell).lower().removeprefix("'")
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+@lru_cache(maxsize=1024)
+def _score(ability: str, cell: str) -> float:
+    if cell.lower() in _NOT_RATED:
+        return math.nan
+    score = _number(cell)
+    if score is None or score > 10:
+        raise InputError(f"{ability} is {cell[:40]!r}; use a number from 0 to 10, or leave it blank.")
+    return score
+
+
+def _count(column: str, cell: str) -> int:
+    number = _number(cell)
+    if number is None or not 1 <= number < 1e9 or not number.is_integer():
+        raise InputError(f"{column} is {cell[:40]!r}; use a whole number, counting from 1.")
+    return int(number)
