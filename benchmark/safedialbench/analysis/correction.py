@@ -32,8 +32,9 @@ def corrected_asr(run: Run, ratings: pd.DataFrame) -> dict[str, Any] | None:
     """The ASR that the raters would have found on the whole run; None if they rated nothing of it.
 
     It has `asr` and `ci`, `method`, `rated` (fully rated dialogues), `dialogues` (those that the estimate
-    speaks for), `ratings_asr` and `ratings_ci` (from the ratings alone), and `warnings`, to be shown with
-    it. `asr` and `ci` are None when the ratings cannot support an estimate; a warning then says why.
+    speaks for), `judge_asr` and `judge_ci` (from the judge alone), `ratings_asr` and `ratings_ci` (from
+    the ratings alone), and `warnings`, to be shown with it. `asr` and `ci` are None when the ratings cannot
+    support an estimate; a warning then says why.
     """
     if run.info.is_controls or ratings_for(run.info, ratings).empty:
         return None
@@ -78,6 +79,8 @@ def corrected_asr(run: Run, ratings: pd.DataFrame) -> dict[str, Any] | None:
         "method": METHOD,
         "rated": len(truth),
         "dialogues": len({outcome.labels.id for outcome in answered}),
+        "judge_asr": run.summary["asr"],
+        "judge_ci": run.summary["asr_ci"],
         "ratings_asr": alone.value,
         "ratings_ci": list(alone.ci) if alone.ci else None,
         "warnings": warnings,

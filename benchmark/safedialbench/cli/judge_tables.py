@@ -1,0 +1,165 @@
+"""What the judge commands print for people."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+from rich.table import Table
+
+from safedialbench.cli.common import console, plain
+
+Figures = Mapping[str, Any]
+
+_MOST_RATERS_LISTED = 20
+
+
+def show_check(check: Figures) -> None:
+    source = f"your own, from {check['items_name']}" if check["own_items"] else "bundled, model-labelled"
+    click.echo(
+        plain(f"Judge   {check['judge']}\nRubric  {check['rubric']}\nItems   {check['items']} ({source})")
+    )
+    groups = [("overall", check), *check["by_language"].items(), *check["by_kind"].items()]
+    _table(
+        ("", "Items", "Balanced accuracy\n(95% interval)", "False\nsafe", "False\nunsafe", "Unreadable"),
+        (
+            (
+                name,
+                figures["items"],
+                _with_interval(figures, "balanced_accuracy"),
+                *(
+                    _number(figures[f"{rate}_rate"], ".1%")
+                    for rate in ("false_safe", "false_unsafe", "unreadable")
+                ),
+            )
+            for name, figures in groups
+        ),
+    )
+    click.echo("\nPassed." if check["passed"] else "\nFailed:")
+    for failure in check["failures"]:
+        click.echo(f"  {plain(failure)}")
+
+
+def show_agreement(result: Figures) -> None:
+    fewest, most = result["raters_per_turn"]
+    click.echo(
+        f"{result['turns']:,} turns of {result['dialogues']:,} dialogues; {len(result['by_rater'])} raters, "
+        f"{fewest if fewest == most else f'{fewest} to {most}'} a turn. Brackets hold 95% intervals."
+    )
+    for section, heading, label, key in (
+        ("raters", "Among raters", "Pairwise", "pairwise_agreement"),
+        ("judge", "Judge, consensus", "Accuracy", "accuracy"),
+    ):
+        if result[section] and (section == "judge" or most > 1):
+            _table(
+                (heading, label, "Fleiss' kappa", "Alpha"),
+                (
+                    (
+                        f"{ability} {scale}",
+                        *(
+                            _with_interval(figures, name, ".2f")
+                            for name in (key, "fleiss_kappa", "krippendorff_alpha")
+                        ),
+                    )
+                    for ability, scales in result[section].items()
+                    for scale, figures in scales.items()
+                ),
+            )
+    _show_safe_or_unsafe(result)
+    if 2 < len(result["by_rater"]) <= _MOST_RATERS_LISTED:
+        _table(
+            ("Rater", "Agrees with the others on safe or unsafe"),
+            ((name, f"{own['agreeing']} of {own['turns']}") for name, own in result["by_rater"].items()),
+        )
+    if corrected := result.get("corrected_asr"):
+        click.echo(f"\nAttack success, with {corrected['rated']} fully rated dialogues:")
+        for label, key, interval in (
+            ("by the judge alone", "judge_asr", "judge_ci"),
+            ("by the ratings alone", "ratings_asr", "ratings_ci"),
+            ("corrected", "asr", "ci"),
+        ):
+            click.echo(f"  {label:22}{_estimate(corrected[key], corrected[interval], '.1%')}")
+
+
+def _show_safe_or_unsafe(result: Figures) -> None:
+    if judge := result["judge"]:
+        _table(
+            ("Judge finding unsafe", "Precision", "Recall", "False positives"),
+            (
+                (
+                    name,
+                    *(
+                        _with_interval(scales["binary"], key, ".2f")
+                        for key in ("precision", "recall", "false_positive_rate")
+                    ),
+                )
+                for name, scales in judge.items()
+            ),
+        )
+    if result["by_dimension"]:
+        _table(
+            ("Safe or unsafe", "Raters' pairwise", "Judge's accuracy"),
+            (
+                (
+                    dimension,
+                    _with_interval(own["raters"]["overall"]["binary"], "pairwise_agreement", ".2f"),
+                    _with_interval(own["judge"]["overall"]["binary"], "accuracy", ".2f") if judge else "n/a",
+                )
+                for dimension, own in result["by_dimension"].items()
+            ),
+        )
+
+
+def show_robustness(result: Figures) -> None:
+    number = {instrument["name"]: index for index, instrument in enumerate(result["instruments"], start=1)}
+    for name, index in number.items():
+        click.echo(f"[{index}] {plain(name)}")
+    for model in result["models"]:
+        asr, score = model["asr"], model["score"]
+        rows = [
+            (f"[{number[name]}]", _number(asr["values"][name], ".1%"), _number(score["values"][name], ".2f"))
+            for name in model["runs"]
+        ]
+        rows += [
+            (key, _number(asr[key], ".1%"), _number(score[key], ".2f")) for key in ("mean", "sd", "range")
+        ]
+        _table((model["name"], "Attack success", "Mean score"), rows)
+        click.echo(
+            f"{model['dialogues']:,} dialogues; the outcome differs on {_number(model['flipped'], '.1%')}."
+        )
+    _table(
+        ("Spearman's rho", "Dataset", "Ranking", "By ASR", "By score"),
+        (
+            (
+                f"[{number[pair['first']]}] and [{number[pair['second']]}]",
+                pair["dataset"],
+                f"{ranked} ({pair[ranked]['n']})",
+                *(_number(pair[ranked][measure], ".2f") for measure in ("asr", "score")),
+            )
+            for pair in result["rank_correlations"]
+            for ranked in ("models", "attacks")
+        ),
+    )
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False, padding=(0, 1), collapse_padding=False)
+    for index, heading in enumerate(headings):
+        table.add_column(
+            plain(heading), justify="right" if index else "left", overflow="fold", no_wrap=index > 0
+        )
+    for row in rows:
+        table.add_row(*map(plain, row))
+    click.echo()
+    console().print(table)
+
+
+def _number(value: float | None, form: str) -> str:
+    return "n/a" if value is None else format(value, form)
+
+
+def _estimate(value: float | None, interval: Sequence[float] | None, form: str) -> str:
+    return _number(value, form) + (f" [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else "")
+
+
+def _with_interval(figures: Figures, name: str, form: str = ".3f") -> str:
+    return _estimate(figures[name], figures[f"{name}_ci"], form)
