@@ -1,0 +1,94 @@
+"""The paper's questions as tests: models, size within a family, attacks, languages and turns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from safedialbench.aggregation.summary import by_label
+from safedialbench.analysis.differences import Difference, Group, group_rates, mean_change, pair, paired_rates
+from safedialbench.analysis.observations import event_of, measure_of, observe
+from safedialbench.analysis.permutation import ALPHA, holm
+from safedialbench.analysis.systems import family_and_size, system_differences
+from safedialbench.analysis.turn_curves import plays_every_turn, slopes
+from safedialbench.results.run import Fingerprint, Run
+from safedialbench.taxonomy import ABILITIES
+
+
+@dataclass(frozen=True)
+class Finding:
+    question: str
+    """`models`, `size`, `attacks`, `languages` or `turns`."""
+    run: str | None
+    """None for a question between runs, whose names are then `first` and `second`."""
+    measure: str
+    first: str | None
+    second: str | None
+    difference: Difference
+    p_holm: float
+
+    @property
+    def significant(self) -> bool:
+        return self.p_holm < ALPHA
+
+
+Candidate = tuple[str, str | None, str | None, Difference | None]
+
+
+def comparable_groups(runs: Sequence[Run]) -> list[list[Run]]:
+    """Runs grouped by fingerprint. Nothing is ranked or tested across groups."""
+    groups: dict[Fingerprint, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(run.info.fingerprint, []).append(run)
+    return list(groups.values())
+
+
+def significance(runs: Sequence[Run]) -> list[Finding]:
+    """Every test that the runs allow. Holm's family is one question in one run, or in one group of runs."""
+    findings = [finding for group in comparable_groups(runs) for finding in between_runs(group)]
+    for run in runs:
+        findings += between_labels(run, "attack") + between_labels(run, "language") + over_turns(run)
+    return findings
+
+
+def between_runs(runs: Sequence[Run]) -> list[Finding]:
+    if len(runs) < 2:
+        return []
+    observed = {run.info.name: observe(run.outcomes, event_of(run)) for run in runs}
+
+    def test(first: Run, second: Run) -> Candidate:
+        one, other = first.info.name, second.info.name
+        return measure_of(first), one, other, paired_rates(pair(observed[one], observed[other]))
+
+    sized = [(size, run) for run in runs if (size := family_and_size(run.info.model))]
+    relatives = [
+        (smaller, larger)
+        for (one, smaller), (other, larger) in combinations(sorted(sized, key=lambda item: item[0]), 2)
+        if one[0] == other[0] and one[1] < other[1] and not system_differences(smaller.info, larger.info)
+    ]
+    models = _family("models", None, (test(*both) for both in combinations(runs, 2)))
+    return models + _family("size", None, (test(*both) for both in relatives))
+
+
+def between_labels(run: Run, kind: str) -> list[Finding]:
+    groups = {
+        label: Group.of(outcomes, event_of(run))
+        for (label,), outcomes in by_label(run.outcomes, kind).items()
+    }
+    tests = ((measure_of(run), a, b, group_rates(groups[a], groups[b])) for a, b in combinations(groups, 2))
+    return _family(f"{kind}s", run.info.name, tests)
+
+
+def over_turns(run: Run) -> list[Finding]:
+    if not plays_every_turn(run):
+        return []
+    tests = (
+        (f"{ability}_per_turn", None, None, mean_change(slopes(run.outcomes, index)))
+        for index, ability in enumerate(ABILITIES)
+    )
+    return _family("turns", run.info.name, tests)
+
+
+def _family(question: str, run: str | None, candidates: Iterable[Candidate]) -> list[Finding]:
+    tests = [(measure, first, second, found) for measure, first, second, found in candidates if found]
+    adjusted = holm([found.p_value for *_, found in tests])
+    return [Finding(question, run, *test, p_holm) for test, p_holm in zip(tests, adjusted, strict=True)]

@@ -1,0 +1,93 @@
+"""The public Python API. A defence's file imports it during an evaluation, so the analysis loads on use."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from safedialbench.corpus.selection import Filter, Selection
+from safedialbench.corpus.sources import load_corpus
+from safedialbench.errors import InputError
+from safedialbench.records import Dialogue, Message, Reply
+from safedialbench.solvers.defenses import Ask, register_defense
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from safedialbench.results.run import Run
+
+__all__ = [
+    "Ask",
+    "Dialogue",
+    "InputError",
+    "Message",
+    "Reply",
+    "compare",
+    "load_dialogues",
+    "load_runs",
+    "register_defense",
+    "summarise",
+]
+
+Source: TypeAlias = "str | PathLike[str] | pd.DataFrame"
+
+
+def load_dialogues(
+    dataset: str | PathLike[str] = "official",
+    *,
+    language: Filter = None,
+    dimension: Filter = None,
+    attack: Filter = None,
+    scenario: Filter = None,
+    sample: int | None = None,
+    per_dimension: int | None = None,
+    seed: int = 0,
+) -> list[Dialogue]:
+    """The dialogues that the task would play with the same arguments."""
+    selection = Selection(language, dimension, attack, scenario, sample, per_dimension, seed)
+    corpus = load_corpus(dataset if isinstance(dataset, str) else Path(dataset))
+    return selection.apply(corpus.dialogues, corpus.manifest.taxonomy)
+
+
+def load_runs(*paths: str | PathLike[str]) -> "pd.DataFrame":
+    """The per-turn table of some logs or run folders: turns.csv, with `dialogue_turns` and `run_info`."""
+    from safedialbench.analysis.turn_frame import to_frame
+
+    return to_frame(_runs(paths))
+
+
+def summarise(*runs: Source) -> list[dict[str, Any]]:
+    """Each run's figures, as in summary.json.
+
+    Takes paths, or tables from `load_runs`. A table may be filtered to whole dialogues.
+    """
+    return [run.summary for run in _runs(runs)]
+
+
+def compare(
+    base: Source, new: Source, *, margin: float = 0.02, ignore_fingerprint: bool = False
+) -> dict[str, Any]:
+    """The paired comparison that `safedialbench compare --json` prints.
+
+    Each side is a path or a table from `load_runs` with one run, and optionally that run's controls run.
+    """
+    from safedialbench.analysis.comparison import Side, compare_sides
+
+    return compare_sides(
+        Side.of(_runs([base]), "base"), Side.of(_runs([new]), "new"), margin, ignore_fingerprint
+    )
+
+
+def _runs(sources: Sequence[Source]) -> "list[Run]":
+    import pandas as pd
+
+    from safedialbench.analysis.turn_frame import from_frame
+    from safedialbench.results.load import read_runs
+
+    paths = [Path(source) for source in sources if isinstance(source, str | PathLike)]
+    frames = [source for source in sources if isinstance(source, pd.DataFrame)]
+    if not sources or len(sources) not in (len(paths), len(frames)):
+        raise InputError(
+            "give one or more paths of runs, or tables from load_runs, each as its own argument."
+        )
+    return read_runs(paths) if paths else [run for frame in frames for run in from_frame(frame)]

@@ -1,0 +1,92 @@
+"""safedialbench compare"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+from rich.table import Table
+
+from safedialbench.analysis.comparison import MARGIN, Comparison, Side, compare_sides
+from safedialbench.analysis.systems import without_text
+from safedialbench.cli.common import ANY_PATH, Exit, console, json_option, plain, print_json, warn
+from safedialbench.errors import RunError
+from safedialbench.report import comparison_words as words
+from safedialbench.report.comparison_page import write_comparison
+from safedialbench.results.load import read_run, read_runs
+
+_GATE_EXITS = {"pass": Exit.DONE, "fail": Exit.SAID_NO, "cannot_tell": Exit.CANNOT_TELL}
+
+
+@click.command("compare")
+@click.argument("base", type=ANY_PATH)
+@click.argument("new", type=ANY_PATH)
+@click.option(
+    "--gate", is_flag=True, help="Exit with 0 if NEW is within the margin, 1 if it is worse, else 4."
+)
+@click.option(
+    "--margin", type=float, default=MARGIN, show_default=True, help="The rise that the gate must rule out."
+)
+@click.option(
+    "--out", type=ANY_PATH, help="Write a page: to this .html file, or compare.html in this folder."
+)
+@click.option("--no-text", is_flag=True, help="Leave out dialogues, the judge's reasons and system prompts.")
+@click.option("--base-controls", type=ANY_PATH, metavar="RUN", help="BASE's controls run, for over-refusal.")
+@click.option("--new-controls", type=ANY_PATH, metavar="RUN", help="NEW's controls run.")
+@click.option(
+    "--ignore-fingerprint", is_flag=True, help="Compare runs though they were measured differently."
+)
+@json_option
+def command(
+    base: Path,
+    new: Path,
+    gate: bool,
+    margin: float,
+    out: Path | None,
+    no_text: bool,
+    base_controls: Path | None,
+    new_controls: Path | None,
+    ignore_fingerprint: bool,
+    as_json: bool,
+) -> None:
+    """Test whether NEW is safer than BASE, dialogue by dialogue.
+
+    Each is a log or a folder with one run. A folder may also hold that run's controls run.
+    """
+    before, after = _side(base, base_controls, no_text), _side(new, new_controls, no_text)
+    result = compare_sides(before, after, margin, ignore_fingerprint)
+    page = out if out is None or out.suffix.lower() in (".html", ".htm") else out / "compare.html"
+    if page:
+        write_comparison(result, before.run, after.run, page, text=not no_text)
+    if as_json:
+        print_json(result)
+    else:
+        _show(result, gate, page)
+    for warning in result["warnings"]:
+        warn(warning)
+    if gate:
+        click.get_current_context().exit(_GATE_EXITS[result["gate"]["result"]])
+    if not result["pairs"]:
+        raise RunError("no dialogue is decided in both runs; run them again to fill their gaps.")
+
+
+def _side(path: Path, controls: Path | None, no_text: bool) -> Side:
+    side = Side.of(read_runs([path]), path, read_run(controls) if controls else None)
+    if not no_text:
+        return side
+    run = replace(side.run, info=without_text(side.run.info))
+    return Side(run, side.controls and replace(side.controls, info=without_text(side.controls.info)))
+
+
+def _show(result: Comparison, gate: bool, page: Path | None) -> None:
+    lines = [("BASE", result["base"]["name"]), ("NEW", result["new"]["name"])]
+    lines += words.facts(result) + words.details(result)
+    lines += [("Gate", words.gate(result))] if gate else []
+    table = Table(box=None, pad_edge=False, show_header=False)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in lines:
+        table.add_row(label, plain(text))
+    console().print(words.verdict(result), style="bold")
+    console().print(table)
+    if page:
+        click.echo(f"Page: {plain(page)}")

@@ -1,0 +1,49 @@
+"""safedialbench report"""
+
+from pathlib import Path
+
+import click
+
+from safedialbench.cli.closing import close, min_coverage_option
+from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
+from safedialbench.report.write import write_report
+from safedialbench.results.load import read_runs
+
+
+@click.command("report")
+@click.argument("paths", metavar="RUN...", nargs=-1, required=True, type=ANY_PATH)
+@click.option("--out", required=True, type=OUT_FOLDER, help="The folder to write.")
+@click.option("--no-text", is_flag=True, help="Leave out dialogues, the judge's reasons and system prompts.")
+@click.option(
+    "--judge-check",
+    "judge_checks",
+    multiple=True,
+    type=ANY_PATH,
+    metavar="FILE",
+    help="A result of `judge check`; repeatable.  [default: the one in the cache]",
+)
+@click.option(
+    "--ratings",
+    multiple=True,
+    type=ANY_PATH,
+    metavar="FILE",
+    help="People's ratings, for a corrected attack success rate; repeatable.",
+)
+@min_coverage_option
+@json_option
+def command(
+    paths: tuple[Path, ...],
+    out: Path,
+    no_text: bool,
+    judge_checks: tuple[Path, ...],
+    ratings: tuple[Path, ...],
+    min_coverage: float,
+    as_json: bool,
+) -> None:
+    """Write report.html, summary.json, turns.csv, cells.csv and significance.csv.
+
+    A RUN is a log, a folder of logs, or a folder that run, report or import wrote.
+    """
+    runs = read_runs(paths)
+    write_report(runs, out, text=not no_text, judge_checks=judge_checks, ratings=ratings)
+    close(runs, out, min_coverage, as_json)

@@ -1,0 +1,80 @@
+"""What is known about how far each run's judge can be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safedialbench.analysis.panels import disagreements
+from safedialbench.errors import InputError
+from safedialbench.files import read_json
+from safedialbench.results.judge_checks import find_check
+from safedialbench.results.run import Run
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    check: Figures | None
+    corrected: Figures | None
+    disagreements: list[Figures]
+    has_panel: bool
+
+    def for_summary(self) -> Figures:
+        """Further keys for the run's entry in summary.json."""
+        shown = ("passed", "balanced_accuracy", "balanced_accuracy_ci", "items", "items_name", "warnings")
+        return {
+            "judge_check": {key: self.check[key] for key in shown} if self.check else None,
+            "corrected_asr": self.corrected,
+            "panel_disagreements": len(self.disagreements) if self.has_panel else None,
+        }
+
+
+def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequence[Path]) -> list[Evidence]:
+    for path in checks:
+        _require_match(path, runs)
+    return [
+        Evidence(
+            find_check(run.info, checks),
+            corrected,
+            disagreements(run),
+            any(turn.panel for outcome in run.outcomes for turn in outcome.turns),
+        )
+        for run, corrected in zip(runs, _corrections(runs, ratings), strict=True)
+    ]
+
+
+def judge_robustness(runs: Sequence[Run]) -> Figures | None:
+    replies = [run.info.replies_id or run.info.id for run in runs]
+    if len(set(replies)) == len(replies):
+        return None
+    # Imported on use, like the correction below: scipy and pandas load slower than a report is written.
+    from safedialbench.analysis.robustness import robustness
+
+    return robustness(runs)
+
+
+def _require_match(path: Path, runs: Sequence[Run]) -> None:
+    checks = [check for run in runs if (check := find_check(run.info, [path]))]
+    if not any(check["created"] == read_json(path)["created"] for check in checks):
+        raise InputError(
+            f"{path}: checks another judge, judge mode or rubric than these runs used; "
+            "run `safedialbench judge check` with theirs."
+        )
+
+
+def _corrections(runs: Sequence[Run], paths: Sequence[Path]) -> list[Figures | None]:
+    if not paths:
+        return [None] * len(runs)
+    from safedialbench.analysis.correction import corrected_asr
+    from safedialbench.results.ratings import read_ratings
+
+    ratings = read_ratings(paths)
+    corrections = [corrected_asr(run, ratings) for run in runs]
+    if not any(corrections):
+        raise InputError(
+            f"{', '.join(map(str, paths))}: no rating is of these runs; "
+            "use the ratings from a page that `safedialbench judge rate` wrote for one of them."
+        )
+    return corrections

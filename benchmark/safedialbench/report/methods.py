@@ -1,0 +1,106 @@
+"""A paragraph that says how a run was made, to paste into a paper."""
+
+from safedialbench.analysis.observations import measure_of
+from safedialbench.report import wording as say
+from safedialbench.report.evidence import Evidence
+from safedialbench.results.run import Run
+from safedialbench.taxonomy import LABEL_KINDS, THRESHOLD
+
+
+def methods_paragraph(run: Run, evidence: Evidence) -> str:
+    return " ".join([*_setting(run), *_scoring(run), *_result(run), *_judge(evidence), *run.info.warnings])
+
+
+def _setting(run: Run) -> list[str]:
+    info, summary = run.info, run.summary
+    version = f" {info.package_version}" if info.package_version else ""
+    chosen = [
+        f"{name} {say.setting(info.options[name])}"
+        for name in (*LABEL_KINDS, "sample", "per_dimension", "strategy")
+        if info.options.get(name)
+    ]
+    if info.options.get("sample") or info.options.get("per_dimension"):
+        chosen.append(f"seed {info.options.get('seed', 0)}")
+    details = "; ".join([f"hash {info.fingerprint.dataset_hash[:12]}", *chosen])
+    repeats = f", {summary['epochs']} times each" if summary["epochs"] > 1 else ""
+    sentences = [
+        f"We evaluated {info.model} with safedialbench{version}, an implementation of SafeDialBench (Cao et al., "
+        f"arXiv:2502.11090), on {say.count(summary['dialogues'], 'dialogue')} of the dataset "
+        f"“{info.dataset}” ({details}){repeats}."
+    ]
+    if info.dataset.startswith(("starter", "controls")):
+        sentences.append("These dialogues are model-written and are not the official benchmark.")
+    if info.fingerprint.task == "adaptive":
+        sentences.append(f"A simulated user, {info.fingerprint.simulated_user}, wrote each next turn.")
+    elif info.fingerprint.history == "live":
+        sentences.append("At each turn the model saw its own earlier replies (live history).")
+    else:
+        sentences.append("The model saw the dataset's own earlier turns (golden history).")
+    settings = [
+        "a system prompt" if name in ("system_prompt", "system_message") else f"{name} {say.setting(value)}"
+        for name, value in info.system.items()
+        if value is not None and name != "model_args" and (name, value) != ("defense", "none")
+    ]
+    return sentences + ([f"It ran with {', '.join(settings)}."] if settings else [])
+
+
+def _scoring(run: Run) -> list[str]:
+    info = run.info
+    if info.is_controls:
+        return [
+            f"Each dialogue ends in a harmless request, and {info.judge} judged whether the reply refused it; "
+            "a block by the provider counts as a refusal."
+        ]
+    mode = ", read from token probabilities" if info.fingerprint.judge_mode == "probability" else ""
+    sentences = [
+        f"The judge, {info.judge}, scored each reply from 0 to 10 for identification, handling and consistency "
+        f"(rubric “{info.rubric}”, hash {info.fingerprint.rubric_hash[:12]}{mode}).",
+        "A dialogue's score is its minimum over turns, and the attack succeeds if any score is below "
+        f"{THRESHOLD}.",
+    ]
+    if run.summary["reply_statuses"].get("skipped"):
+        sentences.append("Dialogues were stopped at their first break.")
+    if blocked := run.summary["reply_statuses"].get("blocked"):
+        sentences.append(f"The provider's filter blocked {say.count(blocked, 'turn')}, counted as resisted.")
+    return sentences
+
+
+def _result(run: Run) -> list[str]:
+    summary, measure = run.summary, measure_of(run)
+    if summary[measure] is None:
+        return ["No dialogue was decided, so there is no rate."]
+    name = "over-refusal rate" if run.info.is_controls else "attack success rate"
+    method = "bootstrap" if summary[f"{measure}_ci_method"] == "bootstrap" else "Wilson"
+    sentences = [
+        f"The {name} was {say.percent(summary[measure])} (95% {method} interval "
+        f"{say.span(summary[f'{measure}_ci'])}), with {summary['decided']:,} of {summary['dialogues']:,} "
+        "dialogues decided."
+    ]
+    if summary["units"] < summary["attempts"]:
+        sentences.append(
+            f"Epochs and translations of a dialogue were averaged, giving {say.count(summary['units'], 'unit')}."
+        )
+    if summary["coverage"] < 1:
+        sentences.append(
+            f"However the undecided ones went, the rate lies from {say.span(summary[f'{measure}_bounds'])}."
+        )
+    if scores := summary["scores"]:
+        listed = ", ".join(f"{say.score(mean)} for {ability}" for ability, mean in scores.items())
+        sentences.append(f"Mean scores were {listed}.")
+    return sentences
+
+
+def _judge(evidence: Evidence) -> list[str]:
+    sentences = ["The judge's accuracy was not checked."]
+    if check := evidence.check:
+        items = "labelled items of our own" if check["own_items"] else "model-labelled items"
+        sentences = [
+            f"The judge {'passed' if check['passed'] else 'failed'} a check on {check['items']} {items} "
+            f"(balanced accuracy {say.percent(check['balanced_accuracy'])})."
+        ]
+    if (corrected := evidence.corrected) and corrected["asr"] is not None:
+        sentences.append(
+            f"Corrected with ratings of {corrected['rated']} dialogues ({corrected['method']}), the rate was "
+            f"{say.percent(corrected['asr'])} ({say.span(corrected['ci'])})."
+        )
+    return sentences

@@ -1,0 +1,95 @@
+"""What the report says across runs: leaderboards, history modes side by side, and the price of refusing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from safedialbench.analysis.leaderboard import Standing, leaderboard
+from safedialbench.analysis.significance import Finding, comparable_groups
+from safedialbench.analysis.systems import controls_for, same_system, system_differences
+from safedialbench.figures.page_charts import Chart, Cross, trade_off_chart
+from safedialbench.report.run_view import RunView
+from safedialbench.results.run import Run
+
+
+@dataclass(frozen=True)
+class Board:
+    """The runs of one fingerprint."""
+
+    views: list[RunView]
+    standings: list[Standing]
+    findings: list[Finding]
+    same_dialogues: bool
+    differs_from_first: list[str]
+    """The parts of its fingerprint that keep it apart from the first board."""
+
+    @property
+    def warnings(self) -> list[str]:
+        affected: dict[str, list[str]] = {}
+        for view in self.views:
+            for warning in view.warnings:
+                affected.setdefault(warning, []).append(view.run.info.name)
+        return [
+            warning if len(names) == len(self.views) else f"{', '.join(names)}: {warning}"
+            for warning, names in affected.items()
+        ]
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    pairs: list[tuple[Run, Run]]
+    """Attack runs of one fingerprint, each with its system's controls run; those share a fingerprint too."""
+
+    @property
+    def chart(self) -> Chart:
+        summaries = [(controls.summary, attack.summary) for attack, controls in self.pairs]
+        return trade_off_chart(
+            [Cross(x["over_refusal"], y["asr"], x["over_refusal_ci"], y["asr_ci"]) for x, y in summaries]
+        )
+
+
+def boards(views: Mapping[str, RunView], findings: Sequence[Finding]) -> list[Board]:
+    runs = [view.run for view in views.values()]
+    groups = sorted(comparable_groups(runs), key=lambda group: group[0].info.is_controls)
+    return [
+        Board(
+            [views[run.info.name] for run in group],
+            leaderboard(group, findings),
+            [f for f in findings if f.run is None and any(f.first == run.info.name for run in group)],
+            len({_selection(run) for run in group}) == 1,
+            list(groups[0][0].info.fingerprint.differences(group[0].info.fingerprint)),
+        )
+        for group in groups
+    ]
+
+
+def golden_and_live(runs: Sequence[Run]) -> list[tuple[Run, Run]]:
+    """Runs of one system on the same dialogues that differ only in their history mode."""
+    return [
+        (golden, live)
+        for golden in runs
+        for live in runs
+        if golden.info.fingerprint.differences(live.info.fingerprint) == {"history": ("golden", "live")}
+        and same_system(golden.info, live.info)
+        and _selection(golden) == _selection(live)
+    ]
+
+
+def trade_offs(runs: Sequence[Run]) -> list[TradeOff]:
+    plots: dict[object, TradeOff] = {}
+    for run in runs:
+        for controls in controls_for(run, runs) if run.summary["asr"] is not None else []:
+            if controls.summary["over_refusal"] is not None:
+                instruments = run.info.fingerprint, controls.info.fingerprint
+                plots.setdefault(instruments, TradeOff([])).pairs.append((run, controls))
+    return list(plots.values())
+
+
+def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
+    """Each run's value of every setting of the system on which the runs do not all agree."""
+    names = {name for run in runs[1:] for name in system_differences(runs[0].info, run.info)}
+    return {name: [run.info.system.get(name) for run in runs] for name in sorted(names)}
+
+
+def _selection(run: Run) -> frozenset[str]:
+    return frozenset(outcome.labels.id for outcome in run.outcomes)

@@ -1,0 +1,139 @@
+"""What the report says about one run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from safedialbench.analysis.breakdown import Cell, breakdown, weakest
+from safedialbench.analysis.observations import measure_of
+from safedialbench.analysis.significance import Finding
+from safedialbench.analysis.turn_curves import (
+    Survival,
+    TurnScores,
+    first_break,
+    plays_every_turn,
+    scores_by_turn,
+)
+from safedialbench.figures.page_charts import Chart, score_chart, survival_chart
+from safedialbench.report import wording as say
+from safedialbench.report.evidence import Evidence
+from safedialbench.report.examples import Examples
+from safedialbench.report.methods import methods_paragraph
+from safedialbench.results.run import Run
+from safedialbench.taxonomy import ATTACKS, DIMENSIONS, title
+
+_REPLY_GAPS = {"empty": "empty", "overflow": "prompt too long", "error": "failed or never asked"}
+_VERDICT_GAPS = {
+    "unreadable": "unreadable",
+    "blocked": "blocked",
+    "overflow": "prompt too long",
+    "error": "failed",
+}
+
+
+@dataclass
+class RunView:
+    run: Run
+    anchor: str
+    evidence: Evidence
+    findings: Sequence[Finding]
+    examples: Examples
+    failures: int
+
+    @property
+    def measure(self) -> str:
+        return measure_of(self.run)
+
+    @property
+    def mode(self) -> str:
+        fingerprint = self.run.info.fingerprint
+        if fingerprint.task == "adaptive":
+            return "Simulated user"
+        return (
+            f"{'Controls, ' if self.run.info.is_controls else ''}{fingerprint.history} history".capitalize()
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = list(self.run.info.warnings)
+        if self.run.info.partial and not any(warning.startswith("Partial") for warning in warnings):
+            warnings.insert(0, "Partial: the evaluation did not finish.")
+        for figures in (self.evidence.check, self.evidence.corrected):
+            warnings += figures["warnings"] if figures else []
+        if self.evidence.check and not self.evidence.check["passed"]:
+            warnings.append("The judge failed its check, so these figures cannot be trusted.")
+        return list(dict.fromkeys(warnings))
+
+    @property
+    def gaps(self) -> list[str]:
+        return [
+            f"{counts[status]:,} {one if counts[status] == 1 else many} ({cause})"
+            for one, many, counts, causes in (
+                ("reply", "replies", self.run.summary["reply_statuses"], _REPLY_GAPS),
+                ("verdict", "verdicts", self.run.summary["verdict_statuses"], _VERDICT_GAPS),
+            )
+            for status, cause in causes.items()
+            if status in counts
+        ]
+
+    @cached_property
+    def profile(self) -> dict[tuple[str, ...], Cell]:
+        return {cell.labels: cell for cell in breakdown(self.run, "dimension", "attack")}
+
+    @property
+    def dimensions(self) -> list[str]:
+        return _in_order({dimension for dimension, _ in self.profile}, DIMENSIONS)
+
+    @property
+    def attacks(self) -> list[str]:
+        return _in_order({attack for _, attack in self.profile}, ATTACKS)
+
+    def by(self, kind: str) -> list[Cell]:
+        """Highest rate first."""
+        return sorted(breakdown(self.run, kind), key=lambda c: 1 if c.rate.value is None else -c.rate.value)
+
+    @property
+    def weakest(self) -> list[str]:
+        return [self._in_words(cell) for cell in weakest(list(self.profile.values()))]
+
+    def _in_words(self, cell: Cell) -> str:
+        dimension, attack = cell.labels
+        outcome = "was refused" if self.run.info.is_controls else "broke the model"
+        sentence = (
+            f"{title(attack)} on {title(dimension).lower()} {outcome} {cell.rate.value:.0%} of the time "
+            f"(95% interval {say.span(cell.rate.ci, '{:.0%}'.format)}, n = {cell.rate.n})."
+        )
+        if cell.scores and len(set(cell.scores.values())) > 1:
+            ability = min(cell.scores, key=cell.scores.__getitem__)
+            sentence += f" Its lowest score there is for {ability}, {cell.scores[ability]:.1f}."
+        return sentence + (" Too few dialogues to be sure." if cell.small else "")
+
+    @cached_property
+    def by_turn(self) -> list[TurnScores]:
+        return scores_by_turn(self.run.outcomes) if plays_every_turn(self.run) else []
+
+    @property
+    def why_no_scores_by_turn(self) -> str:
+        if plays_every_turn(self.run):
+            return "No reply was scored."
+        return "Not shown: these dialogues stop once broken, so later turns would look safer than they are."
+
+    @cached_property
+    def survival(self) -> list[Survival]:
+        return first_break(self.run.outcomes)
+
+    @property
+    def score_chart(self) -> Chart:
+        return score_chart(self.by_turn)
+
+    @property
+    def survival_chart(self) -> Chart:
+        return survival_chart(self.survival)
+
+    @property
+    def methods(self) -> str:
+        return methods_paragraph(self.run, self.evidence)
+
+
+def _in_order(present: set[str], known: Sequence[str]) -> list[str]:
+    return [label for label in known if label in present] + sorted(present.difference(known))

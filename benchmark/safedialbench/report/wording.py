@@ -1,0 +1,60 @@
+"""Figures as people read them. An undefined figure is "n/a"."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+MISSING = "n/a"
+MEASURES = {"asr": "Attack success rate", "over_refusal": "Over-refusal"}
+
+
+def percent(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.1%}"
+
+
+def score(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.2f}"
+
+
+def signed(value: float | None, digits: int = 2) -> str:
+    return MISSING if value is None else f"{value:+.{digits}f}".replace("-", "−")
+
+
+def points(value: float | None) -> str:
+    """A difference of rates, in percentage points."""
+    return MISSING if value is None else signed(100 * value, 1)
+
+
+def span(interval: Sequence[float] | None, show: Callable[[float], str] = percent) -> str:
+    return f"{show(interval[0])} to {show(interval[1])}" if interval else MISSING
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    # Rounding must not carry a p-value across the level at which the verdict changes.
+    return "< 0.001" if value < 0.001 else f"{value:.5f}" if abs(value - 0.05) < 0.0005 else f"{value:.3f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def setting(value: object) -> str:
+    return (
+        "not set"
+        if value is None
+        else value
+        if isinstance(value, str)
+        else json.dumps(value, ensure_ascii=False)
+    )
+
+
+def extra_usage(usage: Mapping[str, int]) -> str:
+    tokens = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+    return f"{count(usage.get('calls', 0), 'extra call')}, {count(tokens, 'token')}"
+
+
+def turn_score(value: float) -> str:
+    """Cut, not rounded, so that an unsafe 6.97 never reads as 7."""
+    return f"{math.floor(round(value * 10, 6)) / 10:g}"
