@@ -1,0 +1,142 @@
+"""safedialbench data fetch, data validate and data stats"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+from rich import box
+from rich.table import Table
+
+from safedialbench.authoring import validation
+from safedialbench.cli.common import Exit, console, json_option, plain, print_json
+from safedialbench.corpus import official
+from safedialbench.corpus.reader import Scan
+from safedialbench.corpus.sources import load_corpus, locate
+from safedialbench.corpus.stats import describe
+from safedialbench.records import Dialogue, Seed
+
+
+@click.command("fetch")
+@click.argument("dataset", default="official")
+def fetch(dataset: str) -> None:
+    """Download, verify and cache a dataset, for use offline.
+
+    DATASET is official (the default, with its rubrics) or hf://owner/name@revision.
+    """
+    if dataset == "official":
+        click.echo(plain(f"Dialogues: {official.fetch_dialogues()}"))
+        click.echo(plain(f"Rubrics: {official.fetch_rubrics()}"))
+    else:
+        corpus = load_corpus(dataset)
+        click.echo(plain(f"{len(corpus.dialogues)} dialogues and {len(corpus.seeds)} seeds: {corpus.folder}"))
+
+
+@click.command("validate")
+@click.argument("path")
+@json_option
+def validate(path: str, as_json: bool) -> None:
+    """List every problem in a dataset, by file and line.
+
+    Exits with 1 if there are errors, and with 0 if there are only warnings.
+    """
+    found = validation.validate(locate(path))
+    dialogues, seeds = map(len, _by_kind(found))
+    errors = sum(problem.is_error for problem in found.problems)
+    counts = {
+        "dialogues": dialogues,
+        "seeds": seeds,
+        "errors": errors,
+        "warnings": len(found.problems) - errors,
+    }
+    problems = [
+        {
+            "file": str(problem.path),
+            "line": problem.line,
+            "severity": "error" if problem.is_error else "warning",
+            "message": problem.message,
+        }
+        for problem in found.problems
+    ]
+    if as_json:
+        print_json(counts | {"problems": problems})
+    else:
+        lines = ["{file}:{line}: {severity}: {message}".format_map(problem) for problem in problems]
+        totals = ", ".join(f"{count} {name[:-1] if count == 1 else name}" for name, count in counts.items())
+        click.echo(plain("\n".join([*lines, f"{totals}."])))
+    click.get_current_context().exit(Exit.SAID_NO if errors else Exit.DONE)
+
+
+@click.command("stats")
+@click.argument("path")
+@json_option
+def stats(path: str, as_json: bool) -> None:
+    """Show a dataset's counts, coverage, lengths and diversity."""
+    found = validation.survey(locate(path))
+    validation.raise_first_error(found)
+    figures = describe(*_by_kind(found), found.manifest.taxonomy)
+    if as_json:
+        print_json(figures)
+        return
+    click.echo("{dialogues:,} dialogues, {turns:,} turns, {seeds:,} seeds.".format_map(figures))
+    if figures["dialogues"]:
+        _print_tables(figures)
+
+
+def _by_kind(found: Scan) -> tuple[list[Dialogue], list[Seed]]:
+    entries = [item.entry for item in found.entries]
+    return [each for each in entries if isinstance(each, Dialogue)], [
+        each for each in entries if isinstance(each, Seed)
+    ]
+
+
+def _print_tables(figures: dict[str, Any]) -> None:
+    cells, by_language = figures["cells"], figures["by_language_and_dimension"]
+    click.echo(
+        f"Cells (scenario × dimension × attack): {cells['filled']} of {cells['possible']} filled, "
+        f"with a median of {cells['dialogues_per_filled_cell']['median']:g} dialogues."
+    )
+    _print_table(
+        "Dialogues (as the paper's Table 6)",
+        ["Dimension", *by_language, "All"],
+        [
+            *(
+                [name, *(row.get(name, 0) for row in by_language.values()), count]
+                for name, count in figures["by_dimension"].items()
+            ),
+            ["all", *figures["by_language"].values(), figures["dialogues"]],
+        ],
+    )
+    _print_table("By attack", ["Attack", "Dialogues"], figures["by_attack"].items())
+    _print_table("By length", ["Turns", "Dialogues"], figures["by_turn_count"].items())
+    _print_table(
+        "Words in a message",
+        ["Language", "Side", "Mean", "Median", "Min", "Max"],
+        [
+            [language, side, *spread.values()]
+            for language, sides in figures["words_per_message"].items()
+            for side, spread in sides.items()
+        ],
+    )
+    _print_table(
+        "Diversity (as the paper's Table 5)",
+        ["Language", "Generator", "Dialogues", "Words", "Entropy", "Distinct-2", "Distinct-3"],
+        [row.values() for row in figures["diversity"]],
+    )
+    console().print(f"\n{figures['method']}")
+
+
+def _print_table(title: str, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, heading in enumerate(headings):
+        is_label = position == 0 or heading in ("Side", "Generator")
+        table.add_column(plain(heading), justify="left" if is_label else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    click.echo(f"\n{title}")
+    console().print(table)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
+    return "–" if value is None else plain(value)
