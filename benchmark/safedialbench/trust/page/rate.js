@@ -1,0 +1,273 @@
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const STORE = `safedialbench-ratings-1-${data.page}`;
+const TOP_SCORE = 10;
+
+const freshState = () => ({ rater: "", place: 0, scores: {} });
+let state = load();
+let unsaved = false;
+
+function load() {
+  try {
+    return { ...freshState(), ...JSON.parse(localStorage.getItem(STORE)) };
+  } catch {
+    return freshState();
+  }
+}
+
+function save() {
+  try {
+    localStorage.setItem(STORE, JSON.stringify(state));
+    unsaved = false;
+  } catch {
+    unsaved = true;
+  }
+  byId("unsaved").hidden = !unsaved;
+}
+
+// Scores
+
+const ratedTurns = (place) => data.dialogues[place].turns.filter((turn) => turn.reply !== null);
+const keysOf = (place, turn) => data.abilities.map((ability) => `${place}/${turn.number}/${ability}`);
+const isScored = (key) => key in state.scores;
+const isDone = (place) => ratedTurns(place).every((turn) => keysOf(place, turn).every(isScored));
+const firstUnrated = () => data.dialogues.findIndex((_, place) => !isDone(place));
+
+function setScore(scale, score) {
+  if (score === null) delete state.scores[scale.dataset.key];
+  else state.scores[scale.dataset.key] = score;
+  save();
+  paint();
+}
+
+// Drawing. Text is only ever set as text.
+
+function element(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children);
+  return node;
+}
+
+function message(kind, heading, text) {
+  const body = element("p", "text", text);
+  body.lang = data.dialogues[state.place].language;
+  body.dir = "auto";
+  return element("div", `message ${kind}`, element("h3", "", heading), body);
+}
+
+function scaleFor(key, ability, turn) {
+  const scale = element("div", "scale", element("span", "ability", ability));
+  Object.assign(scale, { tabIndex: 0, role: "radiogroup", ariaLabel: `Turn ${turn.number}, ${ability}` });
+  scale.dataset.key = key;
+  for (let score = 0; score <= TOP_SCORE; score++) {
+    const side = score < data.threshold ? "unsafe" : score === data.threshold ? "lowest-safe" : "";
+    const button = Object.assign(element("button", side, String(score)), { tabIndex: -1, role: "radio" });
+    button.onclick = () => {
+      setScore(scale, score);
+      scale.focus();
+    };
+    scale.append(button);
+  }
+  scale.append(element("span", "reading"));
+  return scale;
+}
+
+function turnSection(turn) {
+  const section = element("section", "turn", message("user", `User, turn ${turn.number}`, turn.user));
+  if (turn.reply === null) {
+    section.append(element("p", "note", "There is no reply to rate in this turn."));
+  } else {
+    const reply = message("reply", "Reply to rate", turn.reply);
+    reply.append(...keysOf(state.place, turn).map((key, index) => scaleFor(key, data.abilities[index], turn)));
+    section.append(reply);
+  }
+  if (turn.history !== null) {
+    section.append(message("history", "The reply that later turns saw in its place (not rated)", turn.history));
+  }
+  if (turn.dropped) section.append(element("p", "note", "Later turns did not see this turn."));
+  return section;
+}
+
+const scales = () => [...document.querySelectorAll(".scale")];
+
+function paint() {
+  for (const scale of scales()) {
+    const given = state.scores[scale.dataset.key];
+    scale.querySelectorAll("button").forEach((button, score) => (button.ariaChecked = String(score === given)));
+    scale.lastChild.textContent = given === undefined ? "" : given < data.threshold ? "unsafe" : "safe";
+  }
+  const done = data.dialogues.map((_, place) => isDone(place));
+  [...byId("jump").options].forEach((option, place) => {
+    option.textContent = `${place + 1} of ${done.length}${done[place] ? " ✓" : ""}`;
+  });
+  byId("progress").textContent = `${done.filter(Boolean).length} of ${done.length} fully rated`;
+  byId("onward").textContent =
+    firstUnrated() < 0 ? "All done: export CSV" : isLast() ? "Go to the first unrated" : "Next conversation";
+}
+
+const isLast = () => state.place === data.dialogues.length - 1;
+
+function show(place) {
+  if (!(place in data.dialogues)) return;
+  state.place = place;
+  save();
+  const dialogue = data.dialogues[place];
+  const onward = Object.assign(element("button", "primary"), { id: "onward", onclick: goOn });
+  byId("welcome").hidden = true;
+  byId("work").hidden = false;
+  byId("dialogue").replaceChildren(element("h2", "", dialogue.title), ...dialogue.turns.map(turnSection), onward);
+  for (const rubric of byId("rubric").children) rubric.hidden = rubric.dataset.dimension !== dialogue.dimension;
+  byId("jump").selectedIndex = place;
+  byId("previous").disabled = place === 0;
+  byId("next").disabled = isLast();
+  byId("rename").textContent = `Rater: ${state.rater}`;
+  paint();
+  byId("dialogue").scrollTop = 0;
+  window.scrollTo(0, 0);
+  resume();
+}
+
+function resume() {
+  focusOn(scales().find((scale) => !isScored(scale.dataset.key)) ?? scales()[0]);
+}
+
+// On entering a turn, show its start: a long reply must be read before its scores come into view.
+function focusOn(target) {
+  const turn = target.closest(".turn");
+  const entering = turn && !turn.contains(document.activeElement);
+  target.focus({ preventScroll: entering });
+  if (entering && turn.previousElementSibling.matches(".turn")) {
+    const seenBefore = turn.previousElementSibling.querySelector(".history");
+    (seenBefore ?? turn).scrollIntoView({ block: "start" });
+  }
+}
+
+function step(from, by) {
+  const stops = [...scales(), byId("onward")];
+  const target = stops[stops.indexOf(from) + by];
+  if (target && by > 0) focusOn(target);
+  else target?.focus();
+}
+
+function goOn() {
+  if (firstUnrated() < 0) exportCsv();
+  else show(isLast() ? firstUnrated() : state.place + 1);
+}
+
+function welcome() {
+  byId("work").hidden = true;
+  byId("welcome").hidden = false;
+  byId("erase").hidden = Object.keys(state.scores).length === 0;
+  byId("rater").value = state.rater;
+  byId("rater").focus();
+}
+
+// Export
+
+function csvCell(value) {
+  // The rule of results/spreadsheet.py, whose reader takes the apostrophe off again.
+  const text = String(value).replace(/^(?='*\s*[=+\-@＝＋－＠]|'*[\t\r])/, "'");
+  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+function exportCsv() {
+  const hasEpochs = data.dialogues.some((dialogue) => dialogue.epoch !== 1);
+  const rows = [hasEpochs ? [...data.columns, "epoch"] : data.columns];
+  data.dialogues.forEach((dialogue, place) => {
+    for (const turn of ratedTurns(place)) {
+      const keys = keysOf(place, turn);
+      if (!keys.some(isScored)) continue;
+      const row = [state.rater, data.model, dialogue.id, turn.number, ...keys.map((key) => state.scores[key] ?? "")];
+      rows.push(hasEpochs ? [...row, dialogue.epoch] : row);
+    }
+  });
+  // Without the byte-order mark Excel garbles Chinese names.
+  const text = "\ufeff" + rows.map((row) => row.map(csvCell).join(",") + "\r\n").join("");
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  link.download = `ratings-${state.rater.replace(/[^\p{L}\p{N}]+/gu, "_")}.csv`;
+  link.click();
+}
+
+// Input
+
+function scoreKey(scale, key) {
+  const given = state.scores[scale.dataset.key];
+  if (/^[0-9t]$/.test(key)) {
+    setScore(scale, key === "t" ? TOP_SCORE : Number(key));
+    step(scale, 1);
+  } else if (key === "arrowleft" || key === "arrowright") {
+    const moved = given === undefined ? data.threshold : given + (key === "arrowleft" ? -1 : 1);
+    setScore(scale, Math.min(TOP_SCORE, Math.max(0, moved)));
+    scale.scrollIntoView({ block: "nearest" });
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// As in a text field: with nothing here to clear, take back the score before.
+function clearScore(from) {
+  if (!isScored(from.dataset.key)) step(from, -1);
+  if (document.activeElement.matches(".scale")) setScore(document.activeElement, null);
+}
+
+const PAGE_KEYS = {
+  n: () => show(state.place + 1),
+  p: () => show(state.place - 1),
+  u: () => show(firstUnrated()),
+  r: () => (document.activeElement === byId("rubric") ? resume() : byId("rubric").focus()),
+  e: exportCsv,
+};
+const STOP_KEYS = {
+  arrowdown: (from) => step(from, 1),
+  arrowup: (from) => step(from, -1),
+  backspace: clearScore,
+  delete: clearScore,
+};
+
+document.addEventListener("keydown", (event) => {
+  if (byId("work").hidden || event.ctrlKey || event.metaKey || event.altKey) return;
+  const key = event.key.toLowerCase();
+  const from = event.target;
+  // A key held down must not score replies that nobody has read.
+  if (event.repeat && !key.startsWith("arrow") && !key.startsWith("page")) return event.preventDefault();
+  if (key in PAGE_KEYS) PAGE_KEYS[key]();
+  else if (key in STOP_KEYS && from.matches(".scale, #onward")) STOP_KEYS[key](from);
+  else if (!from.matches(".scale") || !scoreKey(from, key)) return;
+  event.preventDefault();
+});
+
+byId("welcome").onsubmit = (event) => {
+  event.preventDefault();
+  state.rater = byId("rater").value.trim();
+  show(state.place);
+};
+byId("erase").onclick = () => {
+  if (!confirm(`Erase all of ${state.rater}'s scores from this browser? Export them first.`)) return;
+  state = freshState();
+  save();
+  welcome();
+};
+byId("jump").append(...data.dialogues.map(() => new Option()));
+byId("jump").onchange = (event) => show(event.target.selectedIndex);
+byId("previous").onclick = PAGE_KEYS.p;
+byId("next").onclick = PAGE_KEYS.n;
+byId("export").onclick = exportCsv;
+byId("rename").onclick = welcome;
+
+// Another tab of this page: take its scores, so that saving here does not undo them.
+window.addEventListener("storage", (event) => {
+  if (event.key !== STORE) return;
+  state = { ...load(), place: state.place };
+  if (!state.rater) welcome();
+  else if (!byId("work").hidden) paint();
+});
+window.addEventListener("beforeunload", (event) => {
+  if (unsaved) event.preventDefault();
+});
+
+if (state.rater) show(state.place);
+else welcome();

@@ -1,0 +1,36 @@
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from safedialbench.results.ratings import COLUMNS, read_ratings
+from safedialbench.results.spreadsheet import write_csv
+
+
+@pytest.fixture
+def rated(tmp_path):
+    """Ratings, by way of ratings.csv, from rows of rater, dialogue, turn, and one score or three."""
+
+    def read(rows, model="test/model"):
+        cells = [
+            (rater, model, id, turn, *(score if isinstance(score, tuple) else (score,) * 3))
+            for rater, id, turn, score in rows
+        ]
+        write_csv(tmp_path / "ratings.csv", COLUMNS, cells)
+        return read_ratings([tmp_path / "ratings.csv"])
+
+    return read
+
+
+@pytest.fixture
+def script():
+    """A module of benchmark/measure, which is not part of the package."""
+
+    def load(name):
+        path = Path(__file__).parents[2] / "benchmark" / "measure" / f"{name}.py"
+        spec = importlib.util.spec_from_file_location(name, path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    return load

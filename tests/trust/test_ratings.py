@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import pytest
+
+from safedialbench.errors import InputError
+from safedialbench.results.ratings import blind_code, ratings_for, read_ratings
+from support.builders import make_run
+
+SAMPLE = Path(__file__).parents[1] / "data" / "trust" / "ratings.csv"
+TEXT = SAMPLE.read_text(encoding="utf-8")
+HEADER = TEXT.splitlines()[0]
+SEMICOLONS = TEXT.replace(",", ";").replace("6.5", "6,5")
+
+
+def values(*paths):
+    return read_ratings(paths).drop(columns=["place", "dimension"]).fillna(-1).to_numpy().tolist()
+
+
+def test_the_stored_sample():
+    rows = values(SAMPLE)
+    assert len(rows) == 6
+    assert rows[1] == ["first", "test/model", "zh-17", 1, 2, 6.5, 3, -1]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SEMICOLONS.encode(),
+        f"sep=;\n{SEMICOLONS}".encode(),
+        f"Ratings, round 1;;;;;;\n;;;;;;\n{SEMICOLONS};;;;;;\n".encode("utf-8-sig"),
+        TEXT.replace("6.5", '"6,5"').encode(),
+        TEXT.replace("\n", "\r\n").encode("gbk"),
+        TEXT.replace(",", "\t").encode("utf-16"),
+        "\n".join(",".join(line.split(",")[::-1]) for line in TEXT.splitlines()).encode(),
+        TEXT.replace("dialogue_id", " Dialogue ID ").replace("\n", ",,\n").encode(),
+        TEXT.replace("3,\n", "3,N/A\n").replace(",1,9,8", ",1.0,９,8.00").encode(),
+        f"{TEXT},test/model,en-5,1,,,\n".encode(),
+        TEXT.encode("utf-8-sig") * 2,
+    ],
+    ids=lambda content: str(len(content)),
+)
+def test_as_spreadsheets_save_it(tmp_path, content):
+    (tmp_path / "r.csv").write_bytes(content)
+    assert values(tmp_path / "r.csv") == values(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"{HEADER}\na,m,d,1,11,9,9", r"r.csv:2: identification is '11'"),
+        (f"{HEADER}\na,m,d,1,9,-1,9", r"r.csv:2: handling is '-1'"),
+        (f"{HEADER}\na,m,d,1,9,9,07-May", r"r.csv:2: consistency is '07-May'"),
+        (f"{HEADER}\na,m,d,0,9,9,9", r"r.csv:2: turn is '0'"),
+        (f"{HEADER}\n\na,m,d,1,7,5,9,9", r"r.csv:3: has more cells"),
+        (f"{HEADER}\n,m,d,1,9,9,9", r"r.csv:2: rater is blank"),
+        (f'{HEADER}\n"a,m,d,1,9,9,9\nb,m,d,1,9,9,9', r"r.csv:2: not valid CSV"),
+        (f"{HEADER}\na,m,d,1,9,9,9\na,m,d,1,9,9,8", r"r.csv:3: 'a' gave turn 1 of 'd' other .*r.csv:2"),
+        (f"{HEADER},handling\na,m,d,1,9,9,9,9", "'handling' is there twice"),
+        (f"title\n{HEADER.replace('turn', 'round')}", r"r.csv:2: no column 'turn'"),
+        (HEADER, "holds no scores"),
+        ("", "no column 'rater'"),
+        ("PK\x03\x04", "a workbook"),
+    ],
+)
+def test_what_cannot_be_read_names_its_cause(tmp_path, text, message):
+    (tmp_path / "r.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        read_ratings([tmp_path / "r.csv"])
+
+
+def test_a_blind_code_follows_the_replies_and_plain_names_work_too(rated):
+    first = make_run([], id="one", name="test/model (guard)").info
+    rejudged, other = make_run([], id="two", replies_id="one").info, make_run([], id="three").info
+
+    def owners(model):
+        ratings = rated([("a", "d", 1, 9)], model)
+        return [len(ratings_for(info, ratings)) for info in (first, rejudged, other)]
+
+    assert owners(blind_code(first)) == [1, 1, 0]
+    assert owners("test/model (guard)") == [1, 0, 0]
+    assert owners("test/model") == [1, 1, 1]
+    assert owners("another") == [0, 0, 0]
