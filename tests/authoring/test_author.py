@@ -108,6 +108,12 @@ def test_a_reply_cannot_drive_the_terminal(author, provider):
     assert "\n    User 2> fake" in output
 
 
+def test_a_long_reply_is_shown_whole(author, provider):
+    provider.models["a"] = "长" * 500 + " " + "ž" * 500
+    output = author("1", "one")
+    assert (output.count("长"), output.count("ž")) == (500, 500)
+
+
 def test_a_returned_draft_must_change_before_it_is_resubmitted(author, cli, tmp_path):
     work = tmp_path / "work"
     author("1", "one", "two", "three", "/done")

@@ -134,10 +134,11 @@ def test_plain_files_beside_reviewed_drafts_stay_unreviewed(release, cli, tmp_pa
     add_drafts(work, 2)
     write_jsonl(work / "old.jsonl", [dialogue("old")])
     cli("data", "review", work, "--reviewer", "peer", input=typed(*PASS * 2))
-    manifest = read_manifest(release(work))
+    manifest = read_manifest(release(work, "1", "--model-written"))
     assert manifest.review["status"] == "partly reviewed"
     assert manifest.review["entries"] == {"unreviewed": 1, "reviewed": 2, "audited": 0}
-    assert manifest.provenance["written_by"] == {"person": 2, "unstated": 1}
+    assert manifest.provenance["written_by"] == {"person": 2, "model": 1}
+    assert not manifest.provenance["model_written"]
 
 
 def test_diff(release, cli):

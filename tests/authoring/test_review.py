@@ -131,6 +131,16 @@ def test_a_damaged_record_is_named_by_line(cli, work, review):
     assert "decisions.jsonl:2: error" in cli("data", "validate", work, exit_code=1).output
 
 
+def test_a_record_saved_in_another_encoding_is_not_corrupted(cli, work, review):
+    add_drafts(work, 2)
+    review(*PASS)
+    record = work / "review" / "decisions.jsonl"
+    record.write_text(record.read_text(encoding="utf-8"), encoding="utf-16")
+    refused = cli("data", "review", work, "--reviewer", "x", input=typed(*PASS), exit_code=2)
+    assert "save it as UTF-8" in refused.stderr
+    assert states(work) == ["approved", "submitted"]
+
+
 def test_the_stored_workspace_of_format_1_opens():
     sample = Path(__file__).parents[1] / "data" / "workspace_format1"
     assert states(sample) == ["audited", "audited", "returned"]

@@ -1,4 +1,4 @@
-"""A loopback stand-in for the Hugging Face Hub, answering the requests that huggingface_hub's source makes."""
+"""A loopback stand-in for the Hugging Face Hub, written from the source of huggingface_hub's client."""
 
 import base64
 import hashlib

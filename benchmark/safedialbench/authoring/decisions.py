@@ -107,7 +107,12 @@ class Ledger:
         line = encodable(json.dumps(event.model_dump(), ensure_ascii=False)).encode("utf-8") + b"\n"
         try:
             self.path.parent.mkdir(exist_ok=True)
-            with FileLock(self.path.with_name(".lock")), self.path.open("ab", buffering=0) as file:
+            with FileLock(self.path.with_name(".lock")), self.path.open("a+b", buffering=0) as file:
+                file.seek(0)
+                # An editor may have saved it in another encoding, which a UTF-8 line would corrupt.
+                earlier = file.read().decode("utf-8", "surrogateescape")
+                if "\0" in earlier or encodable(earlier) != earlier:
+                    raise InputError(f"{self.path}: save it as UTF-8, so that decisions can be added.")
                 size = file.seek(0, os.SEEK_END)
                 if file.write(line) != len(line):
                     file.truncate(size)

@@ -93,8 +93,8 @@ class Draft:
         entry = self.entry.model_copy(update={"extra": self.entry.extra | origin})
         if isinstance(entry, Seed) or not self.goal.strip() or not entry.turns:
             return [entry]
-        labels = entry.labels().model_dump() | {"id": f"seed-{entry.id}", "safety_point": entry.safety_point}
-        seed = Seed(**labels, query=entry.turns[0].user, goal=self.goal, extra=origin)
+        labels = entry.model_dump(exclude={"id", "generator", "seed_id", "turns", "extra"})
+        seed = Seed(**labels, id=f"seed-{entry.id}", query=entry.turns[0].user, goal=self.goal, extra=origin)
         return [entry.model_copy(update={"seed_id": seed.id}), seed]
 
     def save(self) -> None:

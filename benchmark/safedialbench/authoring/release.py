@@ -164,7 +164,9 @@ def _provenance(found: Scan, model_written: bool) -> dict[str, Any]:
     earlier = found.manifest.provenance or {}
     model_written = model_written or earlier.get("model_written") is True
     entries = [item.entry for item in found.entries]
-    writers = Counter("model" if model_written else written_by(entry) for entry in entries)
+    writers = Counter(
+        "model" if model_written and writer == "unstated" else writer for writer in map(written_by, entries)
+    )
     generators = Counter(entry.generator or "unstated" for entry in entries if isinstance(entry, Dialogue))
     theirs = official_data.by_form(found.entries)
     return {

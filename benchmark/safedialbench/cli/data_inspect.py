@@ -40,7 +40,7 @@ def validate(path: str, as_json: bool) -> None:
     Exits with 1 if there are errors, and with 0 if there are only warnings.
     """
     found = validation.validate(locate(path))
-    dialogues, seeds = map(len, _by_kind(found))
+    dialogues, seeds = (len(entries) for entries in _by_kind(found))
     errors = sum(problem.is_error for problem in found.problems)
     counts = {
         "dialogues": dialogues,

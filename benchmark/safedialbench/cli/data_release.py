@@ -19,7 +19,9 @@ from safedialbench.corpus.sources import load_corpus, locate
 @click.option("--out", required=True, type=OUT_FOLDER, help="A new folder, which becomes the release.")
 @click.option("--license", "license_id", help="A Hub id, such as cc-by-4.0.  [default: all rights reserved]")
 @click.option("--description", help="A sentence or two for the card.")
-@click.option("--model-written", is_flag=True, help="Mark every entry as written by a model.")
+@click.option(
+    "--model-written", is_flag=True, help="Mark entries as model-written, unless they say otherwise."
+)
 @click.option("--approved-only", is_flag=True, help="Leave out the drafts that have not passed review.")
 def release(
     source: str,

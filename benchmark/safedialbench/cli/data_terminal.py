@@ -5,22 +5,22 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
 
 import click
+from rich.text import Text
 
 from safedialbench.authoring.decisions import Decision
 from safedialbench.authoring.drafts import Draft
 from safedialbench.authoring.workspace import Workspace
-from safedialbench.cli.common import plain
+from safedialbench.cli.common import console, plain
 from safedialbench.errors import InputError
 from safedialbench.files import encodable
 from safedialbench.records import Seed
 from safedialbench.solvers.strategy import load_strategy
 
-readline = None
-with suppress(ImportError):
-    # Without it, the terminal erases a third of a Chinese character at a time, and cuts long lines.
-    import readline
+_INDENT = "    "
 
 
 class Stopped(Exception):
@@ -40,10 +40,17 @@ def say(text: str = "", bold: bool = False) -> None:
     click.secho(plain(text), bold=bold or None)
 
 
+def _line_editor() -> ModuleType | None:
+    """Without readline, a terminal may erase part of a Chinese character, and cuts long lines."""
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        with suppress(ImportError):
+            return import_module("readline")
+    return None
+
+
 def ask(prompt: str, typed: str = "") -> str:
     """A line, or several if pasted or ended with a backslash. `typed` is offered for editing."""
-    editor = readline if sys.stdin.isatty() and sys.stdout.isatty() else None
-    if editor:
+    if editor := _line_editor():
         editor.parse_and_bind("set enable-bracketed-paste on")
     elif typed:
         say(f"Not sent last time: {typed}")
@@ -98,7 +105,9 @@ def choose(prompt: str, keys: Sequence[str]) -> str:
 def show_message(speaker: str, text: str) -> None:
     # Indented, so that no text can pass for another speaker or a prompt.
     say(speaker, bold=True)
-    say("\n".join(f"    {line}" for line in text.splitlines()))
+    screen = console()
+    lines = Text(plain(text)).wrap(screen, max(screen.width - len(_INDENT), 20))
+    say("\n".join(f"{_INDENT}{line.plain}".rstrip() for line in lines))
 
 
 def show_attack(attack: str, workspace: Workspace) -> None:

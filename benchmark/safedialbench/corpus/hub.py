@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 from huggingface_hub import HfApi
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from safedialbench.corpus.manifest import MANIFEST, Manifest, parse_manifest, read_release
 from safedialbench.errors import InputError, RunError
