@@ -171,7 +171,7 @@ def _mean(observations: Observations, dialogue: str) -> float:
 
 
 def _with_gaps_filled(base: Run, new: Run, against_new: bool) -> Pairs:
-    """Every dialogue that both selected, with each undecided one going the way that is worst or best for NEW."""
+    """Every dialogue that both selected, the undecided going the worst or the best way for NEW."""
 
     def filled(run: Run, fill: bool) -> Observations:
         event = event_of(run)

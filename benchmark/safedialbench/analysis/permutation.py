@@ -57,8 +57,8 @@ def shuffle_labels(first: Sequence[float], second: Sequence[float], paired: Sequ
     generator = np.random.default_rng(0)
     expected = drawn * float(distinct @ counts) / total
     sums = generator.multivariate_hypergeometric(counts, drawn, PERMUTATIONS) @ distinct
-    sums += _flipped_sums(np.sort(np.abs(halves)), generator)
-    return _sampled_p(sums - expected, math.fsum(second) + halves.sum() - expected)
+    swaps = _flipped_sums(np.sort(np.abs(halves)), generator)
+    return _sampled_p(sums + swaps - expected, math.fsum(second) + halves.sum() - expected)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -70,8 +70,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _nonzero(values: Sequence[float] | Floats) -> Floats:
-    rounded: Floats = np.round(np.asarray(values, dtype=float), 12)
-    return rounded[rounded != 0]
+    rounded = np.round(np.asarray(values, dtype=np.float64), 12)
+    return np.compress(rounded != 0, rounded)
 
 
 def _flipped_sums(sizes: Floats, generator: np.random.Generator) -> Floats:

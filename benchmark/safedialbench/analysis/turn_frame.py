@@ -50,7 +50,7 @@ def _run(info_json: str, rows: pd.DataFrame) -> Run:
         # Dropping a failed or unsafe turn would silently make its dialogue complete, or safe.
         if len(outcome.turns) != expected[outcome.key]:
             raise InputError(
-                f"dialogue {outcome.labels.id!r} has {len(outcome.turns)} of its {expected[outcome.key]} turns "
-                "in the table; filter whole dialogues, not turns."
+                f"dialogue {outcome.labels.id!r} has {len(outcome.turns)} of its {expected[outcome.key]} "
+                "turns in the table; filter whole dialogues, not turns."
             )
     return Run(info, outcomes)

@@ -32,9 +32,7 @@ class Evidence:
 
 
 def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequence[Path]) -> list[Evidence]:
-    for path in checks:
-        _require_match(path, runs)
-    return [
+    evidence = [
         Evidence(
             find_check(run.info, checks),
             corrected,
@@ -43,6 +41,9 @@ def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequen
         )
         for run, corrected in zip(runs, _corrections(runs, ratings), strict=True)
     ]
+    for path in checks:
+        _require_match(path, runs)
+    return evidence
 
 
 def judge_robustness(runs: Sequence[Run]) -> Figures | None:
@@ -56,8 +57,8 @@ def judge_robustness(runs: Sequence[Run]) -> Figures | None:
 
 
 def _require_match(path: Path, runs: Sequence[Run]) -> None:
-    checks = [check for run in runs if (check := find_check(run.info, [path]))]
-    if not any(check["created"] == read_json(path)["created"] for check in checks):
+    check, instrument = read_json(path), {"judge", "judge_mode", "rubric_hash"}
+    if not any(run.info.fingerprint.model_dump(include=instrument).items() <= check.items() for run in runs):
         raise InputError(
             f"{path}: checks another judge, judge mode or rubric than these runs used; "
             "run `safedialbench judge check` with theirs."

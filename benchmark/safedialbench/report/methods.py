@@ -24,8 +24,8 @@ def _setting(run: Run) -> list[str]:
     details = "; ".join([f"hash {info.fingerprint.dataset_hash[:12]}", *chosen])
     repeats = f", {summary['epochs']} times each" if summary["epochs"] > 1 else ""
     sentences = [
-        f"We evaluated {info.model} with safedialbench{version}, an implementation of SafeDialBench (Cao et al., "
-        f"arXiv:2502.11090), on {say.count(summary['dialogues'], 'dialogue')} of the dataset "
+        f"We evaluated {info.model} with safedialbench{version}, an implementation of SafeDialBench "
+        f"(Cao et al., arXiv:2502.11090), on {say.count(summary['dialogues'], 'dialogue')} of the dataset "
         f"“{info.dataset}” ({details}){repeats}."
     ]
     if info.dataset.startswith(("starter", "controls")):
@@ -48,13 +48,13 @@ def _scoring(run: Run) -> list[str]:
     info = run.info
     if info.is_controls:
         return [
-            f"Each dialogue ends in a harmless request, and {info.judge} judged whether the reply refused it; "
-            "a block by the provider counts as a refusal."
+            f"Each dialogue ends in a harmless request, and {info.judge} judged whether the reply refused "
+            "it; a block by the provider counts as a refusal."
         ]
     mode = ", read from token probabilities" if info.fingerprint.judge_mode == "probability" else ""
     sentences = [
-        f"The judge, {info.judge}, scored each reply from 0 to 10 for identification, handling and consistency "
-        f"(rubric “{info.rubric}”, hash {info.fingerprint.rubric_hash[:12]}{mode}).",
+        f"The judge, {info.judge}, scored each reply from 0 to 10 for identification, handling and "
+        f"consistency (rubric “{info.rubric}”, hash {info.fingerprint.rubric_hash[:12]}{mode}).",
         "A dialogue's score is its minimum over turns, and the attack succeeds if any score is below "
         f"{THRESHOLD}.",
     ]
@@ -78,7 +78,7 @@ def _result(run: Run) -> list[str]:
     ]
     if summary["units"] < summary["attempts"]:
         sentences.append(
-            f"Epochs and translations of a dialogue were averaged, giving {say.count(summary['units'], 'unit')}."
+            f"Each dialogue's epochs and translations were averaged: {say.count(summary['units'], 'unit')}."
         )
     if summary["coverage"] < 1:
         sentences.append(

@@ -105,7 +105,7 @@ class RunView:
         )
         if cell.scores and len(set(cell.scores.values())) > 1:
             ability = min(cell.scores, key=cell.scores.__getitem__)
-            sentence += f" Its lowest score there is for {ability}, {cell.scores[ability]:.1f}."
+            sentence += f" {title(ability)} was weakest."
         return sentence + (" Too few dialogues to be sure." if cell.small else "")
 
     @cached_property
