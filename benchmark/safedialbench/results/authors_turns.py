@@ -55,7 +55,7 @@ def play_back(answer: Answer | None, judgment: Judgment | None) -> Played:
 
 
 def _reply_seen(judged: Round) -> str | None:
-    """The reply at the end of the judge's prompt; None if it is absent, or the text quotes a speaker's tag."""
+    """The reply at the end of the judge's prompt; None if absent, or if the text quotes a speaker's tag."""
     context = f"\n{judged.conversation_context or ''}"
     if context.count(_USER) != judged.round or context.count(_ASSISTANT) != judged.round:
         return None
