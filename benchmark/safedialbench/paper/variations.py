@@ -1,0 +1,149 @@
+"""The items that vary one thing for each model: the repeat, the defence, or the rubric's wording."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean, stdev
+from typing import Any
+
+from safedialbench.aggregation.outcomes import Outcome
+from safedialbench.aggregation.summary import attack_success, by_label, group, mean_scores
+from safedialbench.analysis.robustness import robustness
+from safedialbench.analysis.systems import system_differences
+from safedialbench.judge.rubric import BUILTIN_WORDINGS
+from safedialbench.paper.models import asr_row
+from safedialbench.paper.numbers import Numbers, Row
+from safedialbench.paper.study import Study, dialogue_ids, narrowed, unequal_selections, with_scores
+from safedialbench.results.run import Run
+
+
+def asr_over_repeats(study: Study) -> Numbers | None:
+    rows, used = [], []
+    for model, runs in _repeated(study, study.main).items():
+        rates = [attack_success(repeat).value for repeat in _repeats(runs)]
+        if spread := _spread("asr", rates):
+            rows.append({"model": model} | spread | {"n": len(dialogue_ids(runs[0]))} | study.marks(*runs))
+            used += runs
+    return study.numbers(rows, used, _repeat_count(rows), unequal_selections(used))
+
+
+def scores_over_repeats(study: Study, ability: str) -> Numbers | None:
+    rows, used = [], []
+    for model, runs in _repeated(study, with_scores(study.main)).items():
+        repeats = [by_label(repeat, "dimension") for repeat in _repeats(runs)]
+        for (dimension,), outcomes in repeats[0].items():
+            means = [(mean_scores(repeat.get((dimension,), [])) or {}).get(ability) for repeat in repeats]
+            if spread := _spread("score", means):
+                labels = {"model": model, "dimension": dimension, "ability": ability}
+                rows.append(labels | spread | {"n": len(outcomes)} | study.marks(*runs))
+        used += runs
+    return study.numbers(rows, used, _repeat_count(rows), unequal_selections(used))
+
+
+def _repeated(study: Study, runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """For each system, the runs that played one selection more than once; a `per_dimension` one if it can."""
+    chosen = {}
+    for model, own in study.by_system(runs).items():
+        selections: defaultdict[frozenset[str], dict[str, Run]] = defaultdict(dict)
+        for run in own:
+            # The same replies judged again are not a repeat.
+            selections[dialogue_ids(run)].setdefault(_replies(run), run)
+        repeated = [same for found in selections.values() if len(_repeats(same := [*found.values()])) > 1]
+        if repeated:
+            chosen[model] = max(
+                repeated, key=lambda same: ("per_dimension" in same[0].info.options, len(_repeats(same)))
+            )
+    return chosen
+
+
+def _replies(run: Run) -> str:
+    return run.info.replies_id or run.info.id
+
+
+def _repeats(runs: Sequence[Run]) -> list[list[Outcome]]:
+    return [epoch for run in runs for epoch in group(run.outcomes, lambda outcome: outcome.epoch).values()]
+
+
+def _spread(name: str, values: Sequence[float | None]) -> Row | None:
+    known = [value for value in values if value is not None]
+    return {name: fmean(known), "sd": stdev(known), "repeats": len(known)} if len(known) > 1 else None
+
+
+def _repeat_count(rows: list[Row]) -> str:
+    counts = " or ".join(map(str, sorted({row["repeats"] for row in rows})))
+    return f"Over {counts} repeats (epochs or runs) of the same dialogues."
+
+
+def asr_by_defence(study: Study) -> Numbers | None:
+    systems = study.fullest(study.main)
+    rows, used = [], []
+    for plain in (run for run in systems if _defence(run) == "none"):
+        defended = [
+            run
+            for run in systems
+            if run.info.model == plain.info.model
+            and _defence(run) != "none"
+            and system_differences(plain.info, run.info).keys() <= {"defense", "guard"}
+            and dialogue_ids(run) & dialogue_ids(plain)
+        ]
+        common = dialogue_ids(plain).intersection(*map(dialogue_ids, defended))
+        if not defended or not common:
+            continue
+        for run in (_within(run, common) for run in (plain, *defended)):
+            if rate := asr_row(run.outcomes):
+                rows.append({"model": study.label(plain), "defense": _defence(run)} | rate | study.marks(run))
+                used.append(run)
+    return study.numbers(rows, used, "Each line is over the dialogues that all of its runs selected.")
+
+
+def _within(run: Run, ids: frozenset[str]) -> Run:
+    return narrowed(run, lambda labels: labels.id in ids)
+
+
+def _defence(run: Run) -> str:
+    name, guard = run.info.system.get("defense", "none"), run.info.system.get("guard")
+    return f"{name} ({guard})" if guard else str(name)
+
+
+def over_wordings(study: Study, kind: str, measure: str) -> Numbers | None:
+    """`measure` ("asr" or "score") for each label of `kind`, as the report's robustness analysis has it."""
+    rows, used, remade = [], [], []
+    for model, runs in study.by_system(study.varying("rubric_hash")).items():
+        worded = _one_of_each_wording(runs)
+        figures = _robustness(worded)
+        spreads = {label: found[measure] for label, found in figures.get(f"by_{kind}", {}).items()}
+        own = [
+            {"model": model, kind: label, measure: spread["mean"], "sd": spread["sd"]}
+            | {"n_all_labels": figures["dialogues"]}
+            | study.marks(*worded)
+            for label, spread in spreads.items()
+            if spread["sd"] is not None
+        ]
+        if own:
+            rows += own
+            used += worded
+            remade += [model] if len(set(map(_replies, worded))) > 1 else []
+    return study.numbers(
+        rows,
+        used,
+        "Over the dialogues that are decided under every wording.",
+        "A score is the mean of the three abilities." if measure == "score" else "",
+        f"The replies were made anew for each wording, and vary too: {', '.join(remade)}." if remade else "",
+    )
+
+
+def _one_of_each_wording(runs: list[Run]) -> list[Run]:
+    """The fullest run under each built-in wording, of the same replies where there are such; or none."""
+    runs = sorted(runs, key=lambda run: -run.summary["decided"])
+    same_replies = ([run for run in runs if _replies(run) == _replies(first)] for first in runs)
+    for pool in (*same_replies, runs):
+        by_wording = {run.info.rubric: run for run in reversed(pool)}
+        if by_wording.keys() >= BUILTIN_WORDINGS.keys():
+            return [by_wording[wording] for wording in BUILTIN_WORDINGS]
+    return []
+
+
+def _robustness(runs: list[Run]) -> dict[str, Any]:
+    as_one = [replace(run, info=run.info.model_copy(update={"replies_id": "one"})) for run in runs]
+    found = robustness(as_one)
+    return dict(found["models"][0]) if found else {}
