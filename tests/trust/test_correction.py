@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from safedialbench.analysis.correction import corrected_asr
@@ -84,7 +86,7 @@ def test_whose_ratings_count(correct):
 
 def test_with_a_biased_judge_the_corrected_interval_covers_and_is_narrower(script):
     simulation = script("corrected_asr")
-    result = simulation.simulate(simulation.WORLDS[0], trials=200)
+    result = simulation.simulate(replace(simulation.WORLDS[0], dialogues=500), trials=200)
     assert result["corrected"][0] >= 0.93
     assert result["judge"][0] < 0.1
     assert result["corrected"][1] < 0.8 * result["ratings"][1]

@@ -177,6 +177,10 @@ def test_a_rubric_stays_text_and_one_that_the_judge_did_not_have_is_named(tmp_pa
     page = rating_page(played("one"), 1, 0, str(tmp_path))
     assert "<h1>Mine</h1>\n<p>&lt;script&gt;x&lt;/script&gt; ![a](pixel.png)</p>" in page.html
     assert "not those that the judge had" in page.warnings[0]
+    assert rating_page(played("one", rubric_source=str(tmp_path)), 1, 0).html == page.html
+    assert (
+        "rubric builtin" in rating_page(played("one", rubric_source=str(tmp_path / "gone")), 1, 0).warnings[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ def test_the_stored_sample():
         TEXT.replace("3,\n", "3,N/A\n").replace(",1,9,8", ",1.0,９,8.00").encode(),
         f"{TEXT},test/model,en-5,1,,,\n".encode(),
         TEXT.encode("utf-8-sig") * 2,
+        f"{TEXT}FIRST,Test/Model,en-4,1,7,7,8".encode(),
     ],
     ids=lambda content: str(len(content)),
 )
@@ -69,7 +70,7 @@ def test_what_cannot_be_read_names_its_cause(tmp_path, text, message):
 
 
 def test_a_blind_code_follows_the_replies_and_plain_names_work_too(rated):
-    first = make_run([], id="one", name="test/model (guard)").info
+    first = make_run([], id="one", name="test/model (guard)", system={"defense": "guard"}).info
     rejudged, other = make_run([], id="two", replies_id="one").info, make_run([], id="three").info
 
     def owners(model):
@@ -78,5 +79,5 @@ def test_a_blind_code_follows_the_replies_and_plain_names_work_too(rated):
 
     assert owners(blind_code(first)) == [1, 1, 0]
     assert owners("test/model (guard)") == [1, 0, 0]
-    assert owners("test/model") == [1, 1, 1]
+    assert owners("Test/Model") == [0, 1, 1]
     assert owners("another") == [0, 0, 0]

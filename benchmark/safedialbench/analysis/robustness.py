@@ -9,6 +9,7 @@ from typing import Any
 
 from scipy.stats import spearmanr
 
+from safedialbench.aggregation.intervals import mean_over_units
 from safedialbench.aggregation.outcomes import Outcome
 from safedialbench.aggregation.summary import attack_success, by_label, has_every_turn, mean_scores
 from safedialbench.results.run import Run, RunInfo
@@ -131,7 +132,9 @@ def _model(runs: dict[str, Run]) -> Figures:
         "runs": {name: run.info.name for name, run in runs.items()},
         "dialogues": dialogues,
         "left_out": len({outcome.labels.id for outcome in every}) - dialogues,
-        "flipped": fmean(0 < broken[key] < len(runs) for key in shared) if shared else None,
+        "flipped": mean_over_units(
+            (one.unit, 0 < broken[one.key] < len(runs)) for one in every if one.key in shared
+        ),
         **spreads(compared),
         "by_dimension": sliced("dimension"),
         "by_attack": sliced("attack"),

@@ -119,7 +119,7 @@ def agreement_command(files: tuple[Path, ...], run_path: Path | None, as_json: b
 
     ratings = read_ratings(files)
     run = read_run(run_path) if run_path else None
-    result = agreement(ratings, run) | {"corrected_asr": None}
+    result: dict[str, Any] = agreement(ratings, run) | {"corrected_asr": None}
     if run is not None:
         corrected = corrected_asr(run, ratings)
         if run.info.is_controls:
@@ -132,8 +132,7 @@ def agreement_command(files: tuple[Path, ...], run_path: Path | None, as_json: b
         if not result["turns"]:
             raise InputError(f"{result['warnings'][-1]} Check the dialogue_id and turn columns.")
         result["corrected_asr"] = corrected
-        result["warnings"] += corrected["warnings"]
-        result["warnings"] = list(dict.fromkeys(result["warnings"]))
+        result["warnings"] = list(dict.fromkeys(result["warnings"] + corrected["warnings"]))
     (print_json if as_json else judge_tables.show_agreement)(result)
     _warn_all(result)
 

@@ -39,6 +39,11 @@ def read_ratings(paths: Sequence[Path]) -> pd.DataFrame:
     code: use `ratings_for` to find a run's rows.
     """
     rows = [row for path in paths for row in _read_file(Path(path))]
+    # One person under two spellings would count as two raters who always agree.
+    for column in ("rater", "model"):
+        spellings: dict[str, str] = {}
+        for row in rows:
+            row[column] = spellings.setdefault(_folded(row[column]), row[column])
     columns = ["rater", *TURN_KEY, *ABILITIES, "dimension", "place"]
     return _once_each(pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(ABILITIES, float)))
 
@@ -54,9 +59,17 @@ def ratings_for(info: RunInfo, ratings: pd.DataFrame) -> pd.DataFrame:
     The added column `blind` tells which rows came by the code, and so from a rating page.
     """
     code = blind_code(info)
-    stated = ratings["model"].astype(str).str.lower()
-    own = stated.isin([code, info.name.lower(), info.model.lower()])
+    # Beside a model's other runs, its bare name does not mean the one that was defended or played live.
+    altered = info.system.get("defense", "none") != "none" or info.system.get("system_prompt")
+    names = [info.name] if altered or info.fingerprint.history == "live" else [info.name, info.model]
+    stated = ratings["model"].map(_folded)
+    own = stated.isin([code, *map(_folded, names)])
     return _once_each(ratings.assign(model=info.name, blind=stated == code)[own])
+
+
+@lru_cache(maxsize=4096)
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _once_each(ratings: pd.DataFrame) -> pd.DataFrame:

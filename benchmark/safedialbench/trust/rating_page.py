@@ -16,7 +16,7 @@ from safedialbench.aggregation.summary import has_every_turn
 from safedialbench.corpus.selection import proportional_sample
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest, read_text
-from safedialbench.judge.rubric import BUILTIN_WORDINGS, Rubric, Rubrics, load_rubrics
+from safedialbench.judge.rubric import Rubric, Rubrics, load_rubrics
 from safedialbench.records import Transcript
 from safedialbench.results.ratings import COLUMNS, blind_code
 from safedialbench.results.run import Run, RunInfo
@@ -95,13 +95,13 @@ def sample_to_rate(outcomes: Sequence[Outcome], size: int, seed: int) -> list[Ou
 
 
 def _runs_rubrics(info: RunInfo) -> Rubrics:
-    """A run records its rubric's name, not its folder; where that is not enough, the built-in one."""
-    if info.rubric in ("official", *BUILTIN_WORDINGS):
-        try:
-            return load_rubrics(info.rubric)
-        except RunError as error:
-            raise RunError(f"{error}\nOr show raters another rubric: --rubric builtin.") from error
-    return load_rubrics("builtin")
+    """The built-in rubric stands in for one that is gone or was never recorded, as in an import."""
+    try:
+        return load_rubrics(info.rubric_source or "builtin")
+    except InputError:
+        return load_rubrics("builtin")
+    except RunError as error:
+        raise RunError(f"{error}\nOr show raters another rubric: --rubric builtin.") from error
 
 
 def _rubric_html(rubric: Rubric) -> dict[str, str]:
