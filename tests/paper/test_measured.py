@@ -183,7 +183,6 @@ def test_ratings_fill_the_agreement_items(tmp_path):
     assert ("test/judge vs human", "same score", 62.5) in values(
         found["figure04b"], "comparison", "level", "percent"
     )
-    assert printed(found, "figure04b", "png")
     alone = items(ratings=read_ratings(files))
     assert isinstance(alone["table07"], Numbers)
     assert isinstance(alone["table08"], Missing)

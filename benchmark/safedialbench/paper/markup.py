@@ -26,7 +26,7 @@ _LATEX = str.maketrans(
         "✗": r"$\times$",
     }
 )
-_LONG_TEXT = 90
+_LONG_NAME, _LONG_TEXT = 45, 90
 
 
 def one_line(text: str) -> str:
@@ -67,8 +67,11 @@ def latex(sheet: Sheet, caption: str, origin: str, notes: Sequence[str], label: 
     def alignment(index: int) -> str:
         if index >= sheet.text_columns:
             return "r"
-        wraps = any(len(line[index].text) > _LONG_TEXT for line in sheet.body)
-        return r"p{0.7\linewidth}" if wraps else "l"
+        longest = max(len(line[index].text) for line in sheet.body)
+        # A long name would otherwise shrink the numbers beside it past reading.
+        if index == 0 and longest > _LONG_NAME:
+            return r"p{0.4\linewidth}"
+        return r"p{0.7\linewidth}" if longest > _LONG_TEXT else "l"
 
     footnotes = " ".join(latex_text(note) for note in (sheet.legend, *notes) if note)
     lines = [
@@ -76,7 +79,7 @@ def latex(sheet: Sheet, caption: str, origin: str, notes: Sequence[str], label: 
         r"\begin{table}[htbp]",
         r"\centering\small",
         rf"\caption{{{latex_text(caption)}. {latex_text(origin)}}}",
-        rf"\label{{tab:{label}}}",
+        rf"\label{{tab:{label}}}\smallskip",
         r"\setlength{\tabcolsep}{4pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join(map(alignment, range(len(sheet.headings))))}}}",
