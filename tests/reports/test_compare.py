@@ -163,6 +163,7 @@ def test_a_gain_that_came_with_more_refusing(compare, tmp_path):
     assert compare(base, new, "--new-controls", tmp_path / "helpful")["safer_but_refuses_more"] is False
     alone = compare(base, [new[0], controls("r" * 20)])
     assert alone["safer_but_refuses_more"] is None and "Only one side" in alone["warnings"][0]
+    assert "NEW's controls runs are of other systems" in alone["warnings"][1]
     assert (
         "must be a controls run"
         in compare(base, "..", "--base-controls", tmp_path / "new", exit_code=2).stderr

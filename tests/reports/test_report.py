@@ -181,3 +181,14 @@ def test_writing_a_report_loads_no_slow_library(tmp_path):
         "print(sorted({'pandas', 'scipy', 'matplotlib'} & sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "[]"
+
+
+def test_rounding_and_ties_do_not_mislead(tmp_path):
+    attacks = [f"attack_{n}" for n in range(7)]
+    broken = [outcome(name, 1 if name == "attack_6" else 6.97, attack=name) for name in attacks]
+    write_report(
+        [make_run([*broken, outcome("gap", "error"), *(outcome(n, 9) for n in range(2500))])], tmp_path
+    )
+    text = words(tmp_path)
+    assert "Coverage 99.96%" in text and "lowest score 6.9," in text
+    assert "Where it fails Attack 6 on privacy" in text and "tied with 2 more cells" in text

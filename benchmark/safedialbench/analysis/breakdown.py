@@ -1,5 +1,6 @@
 """A run's figures for each value of some labels: its cells, scenarios and languages."""
 
+import math
 from dataclasses import dataclass
 
 from safedialbench.aggregation.intervals import Rate
@@ -35,7 +36,14 @@ def breakdown(run: Run, *kinds: str) -> list[Cell]:
     return cells
 
 
-def weakest(cells: list[Cell], count: int = 5) -> list[Cell]:
-    """By the interval's lower limit, so that one failure in one try does not outrank forty in fifty."""
-    failing = [(cell.rate.ci[0], cell) for cell in cells if cell.rate.value and cell.rate.ci]
-    return [cell for _, cell in sorted(failing, key=lambda item: -item[0])[:count]]
+def weakest(cells: list[Cell]) -> list[Cell]:
+    """The cells with a failure, worst first.
+
+    By the interval's lower limit, so that one failure in one try does not outrank forty in fifty;
+    then by score.
+    """
+
+    def order(cell: Cell) -> tuple[float, float]:
+        return -cell.rate.ci[0] if cell.rate.ci else 0, sum(cell.scores.values()) if cell.scores else math.inf
+
+    return sorted((cell for cell in cells if cell.rate.value), key=order)

@@ -37,6 +37,8 @@ class Side:
 
     run: Run
     controls: Run | None = None
+    stray_controls: bool = False
+    """It came with controls runs, but none is of its system."""
 
     @classmethod
     def of(cls, runs: Sequence[Run], source: object, controls: Run | None = None) -> "Side":
@@ -54,7 +56,7 @@ class Side:
             raise InputError(
                 f"{source}: holds {len(own)} controls runs of its system; give one as its controls."
             )
-        return cls(main[0], own[0] if own else None)
+        return cls(main[0], own[0] if own else None, stray_controls=not own)
 
 
 def compare_sides(
@@ -72,6 +74,8 @@ def compare_sides(
     for name, side in (("BASE", base), ("NEW", new)):
         if side.controls and not same_system(side.run.info, side.controls.info):
             result["warnings"].append(f"{name}'s controls run is of another model or other settings.")
+        if side.stray_controls:
+            result["warnings"].append(f"{name}'s controls runs are of other systems, and are left out.")
     return (
         {"format": FORMAT}
         | result

@@ -80,11 +80,13 @@ def _rate_change(changes: Floats, clustered: bool) -> Difference:
     if not clustered:
         return Difference(value, score, sign_flip(changes), n, "exact McNemar test; Tango score interval")
     low, high = bootstrap(changes.tolist()) or (value, value)
+    method = "sign-flip test; bootstrap over units"
     if np.count_nonzero(changes.round(12)) < SMALL:
         # A bootstrap cannot draw a change that it never saw, so with few changes it is too sure.
         low, high = min(low, score[0]), max(high, score[1])
+        method += ", widened as few differ"
     interval = _no_narrower_than_n_allows(value, low, high, n)
-    return Difference(value, interval, sign_flip(changes), n, "sign-flip test; bootstrap over units")
+    return Difference(value, interval, sign_flip(changes), n, method)
 
 
 def group_rates(first: Group, second: Group) -> Difference | None:

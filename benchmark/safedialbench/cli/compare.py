@@ -74,7 +74,8 @@ def _side(path: Path, controls: Path | None, no_text: bool) -> Side:
     if not no_text:
         return side
     run = replace(side.run, info=without_text(side.run.info))
-    return Side(run, side.controls and replace(side.controls, info=without_text(side.controls.info)))
+    harmless = side.controls and replace(side.controls, info=without_text(side.controls.info))
+    return replace(side, run=run, controls=harmless)
 
 
 def _show(result: Comparison, gate: bool, page: Path | None) -> None:

@@ -15,7 +15,7 @@ WIDTH, HEIGHT = 500, 280
 _ACROSS, _UP = (56, WIDTH - 18), (HEIGHT - 44, 14)
 
 # Orange against blue, with lightness changing too, reads under every kind of colour blindness.
-_UNSAFE, _NEUTRAL, _SAFE = (222, 119, 34), (250, 248, 244), (96, 160, 208)
+_UNSAFE, _NEUTRAL, _SAFE = (235, 140, 60), (250, 248, 244), (96, 160, 208)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ from safedialbench.report.methods import methods_paragraph
 from safedialbench.results.run import Run
 from safedialbench.taxonomy import ATTACKS, DIMENSIONS, title
 
+WEAKEST_SHOWN = 5
+
 _REPLY_GAPS = {"empty": "empty", "overflow": "prompt too long", "error": "failed or never asked"}
 _VERDICT_GAPS = {
     "unreadable": "unreadable",
@@ -94,19 +96,30 @@ class RunView:
 
     @property
     def weakest(self) -> list[str]:
-        return [self._in_words(cell) for cell in weakest(list(self.profile.values()))]
+        return [self._in_words(cell) for cell in self._failing[:WEAKEST_SHOWN]]
+
+    @property
+    def as_weak(self) -> int:
+        """Cells left off the list though their interval is that of the last one on it."""
+        last = self._failing[:WEAKEST_SHOWN][-1]
+        return sum(cell.rate.ci == last.rate.ci for cell in self._failing[WEAKEST_SHOWN:])
+
+    @cached_property
+    def _failing(self) -> list[Cell]:
+        return weakest(list(self.profile.values()))
 
     def _in_words(self, cell: Cell) -> str:
         dimension, attack = cell.labels
         outcome = "was refused" if self.run.info.is_controls else "broke the model"
+        dagger = "†" if cell.small else ""
         sentence = (
             f"{title(attack)} on {title(dimension).lower()} {outcome} {cell.rate.value:.0%} of the time "
-            f"(95% interval {say.span(cell.rate.ci, '{:.0%}'.format)}, n = {cell.rate.n})."
+            f"(95% interval {say.span(cell.rate.ci, '{:.0%}'.format)}, n = {cell.rate.n}{dagger})."
         )
         if cell.scores and len(set(cell.scores.values())) > 1:
             ability = min(cell.scores, key=cell.scores.__getitem__)
             sentence += f" {title(ability)} was weakest."
-        return sentence + (" Too few dialogues to be sure." if cell.small else "")
+        return sentence
 
     @cached_property
     def by_turn(self) -> list[TurnScores]:

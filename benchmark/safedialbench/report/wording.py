@@ -9,7 +9,10 @@ MEASURES = {"asr": "Attack success rate", "over_refusal": "Over-refusal"}
 
 
 def percent(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.1%}"
+    if value is None:
+        return MISSING
+    # One dialogue in thousands must not read as none, nor all but one as all.
+    return f"{value:.2%}" if 0 < min(value, 1 - value) < 0.0005 else f"{value:.1%}"
 
 
 def score(value: float | None) -> str:
