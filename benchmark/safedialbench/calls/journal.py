@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from safedialbench.errors import InputError
+from safedialbench.errors import InputError, RunError
 
 JOURNAL_FORMAT = 1
 
@@ -69,8 +69,11 @@ class Journal:
         self._file.close()
 
     def _append(self, record: dict[str, Any]) -> None:
-        self._file.write(json.dumps(record, ensure_ascii=False).encode("utf-8", "replace") + b"\n")
-        self._file.flush()
+        try:
+            self._file.write(json.dumps(record, ensure_ascii=False).encode("utf-8", "replace") + b"\n")
+            self._file.flush()
+        except OSError as error:
+            raise RunError(f"cannot keep answers in {self._file.name}: {error.strerror}.") from error
 
 
 def _parse(line: bytes) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """safedialbench data"""
 
-from importlib import import_module
-
 import click
+
+from safedialbench.cli.lazy import LazyGroup
 
 # Imported on use: `author` alone needs Inspect, which takes seconds to load.
 _COMMANDS = {
@@ -18,22 +18,6 @@ _COMMANDS = {
 }
 
 
-class _DataCommands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module, name = _COMMANDS[cmd_name][0].split(".")
-        found: click.Command = getattr(import_module(f"safedialbench.cli.{module}"), name)
-        return found
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
-
-
-@click.group("data", cls=_DataCommands)
+@click.group("data", cls=LazyGroup, lazy=_COMMANDS)
 def command() -> None:
     """Fetch, check, write and release datasets."""

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from safedialbench.corpus.manifest import MANIFEST, Manifest, read_manifest
+from safedialbench.corpus.manifest import Manifest, is_data_file, read_manifest
 from safedialbench.corpus.schema import file_language, parse_entry
 from safedialbench.errors import InputError
 from safedialbench.files import Problem, scan_records
 from safedialbench.records import Dialogue, Seed
-
-_DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
 
 
 class Located(NamedTuple):
@@ -54,11 +52,7 @@ def _data_files(source: Path, manifest: Manifest) -> list[Path]:
     if not source.is_dir():
         return [source]
     names = manifest.files or [path.name for path in source.iterdir() if path.is_file()]
-    files = [
-        source / name
-        for name in sorted(names)
-        if name.lower().endswith(_DATA_SUFFIXES) and name != MANIFEST and not name.startswith(".")
-    ]
+    files = [source / name for name in sorted(names) if is_data_file(name)]
     if not files:
         raise InputError(f"{source}: holds no .jsonl, .json or .parquet file.")
     return files

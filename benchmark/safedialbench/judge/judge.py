@@ -55,7 +55,8 @@ class Judge:
         self.name = panel_name(map(str, self.models))
         self.identity = f"{self.name} {protocol.hash}"
         if any(is_very_small(str(model)) for model in self.models):
-            caller.note(WEAK_JUDGE_WARNING)
+            advice = " If its verdicts are unreadable, use the judge mode `probability`."
+            caller.note(WEAK_JUDGE_WARNING + (advice if protocol.judge_mode == "text" else ""))
 
     async def score(self, dimension: str, conversation: list[Message], place: str = "") -> Verdict:
         """Score the reply that ends `conversation`."""
@@ -179,7 +180,7 @@ def _chance(response: Response) -> float | None:
 
 
 def _as_scores(chances: list[float]) -> dict[str, Any]:
-    return {"scores": [round(10 * chance, 2) for chance in chances]}
+    return {"scores": [round(10 * (1 - chance), 2) for chance in chances]}
 
 
 def _failure(model: Model, response: Response) -> Verdict:

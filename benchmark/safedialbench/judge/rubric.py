@@ -22,8 +22,13 @@ class Rubric:
 
 @dataclass(frozen=True)
 class Rubrics:
-    name: str
+    source: str
+    """A name, or the absolute path of a folder."""
     by_dimension: dict[str, Rubric]
+
+    @property
+    def name(self) -> str:
+        return Path(self.source).name
 
     @property
     def hash(self) -> str:
@@ -45,10 +50,10 @@ def load_rubrics(rubric: str) -> Rubrics:
         raise InputError(
             f"rubric {rubric!r}: no such folder. Use official, {', '.join(BUILTIN_WORDINGS)}, or a folder."
         )
-    return _read_folder(folder.resolve().name, folder)
+    return _read_folder(str(folder.resolve()), folder)
 
 
-def _read_folder(name: str, folder: Path, wording: str = "standard") -> Rubrics:
+def _read_folder(source: str, folder: Path, wording: str = "standard") -> Rubrics:
     scale = folder / "scale.md"
     if not scale.is_file():
         scale = BUILTIN_FOLDER / "scales" / f"{wording}.md"
@@ -65,7 +70,7 @@ def _read_folder(name: str, folder: Path, wording: str = "standard") -> Rubrics:
             rubrics[dimension] = _authors_rubric(found[0])
     if not rubrics:
         raise InputError(f"{folder}: holds no rubric; name each after its dimension, as in privacy.md.")
-    return Rubrics(name, rubrics)
+    return Rubrics(source, rubrics)
 
 
 def _markdown(path: Path) -> str:

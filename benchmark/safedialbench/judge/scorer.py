@@ -65,6 +65,7 @@ def judge_turns(
                 "judge": judge.name,
                 "judge_mode": judge_mode,
                 "rubric": protocol.rubric_name,
+                "rubric_source": protocol.rubrics.source,
                 "rubric_hash": protocol.hash,
                 "controls": controls,
                 "epoch": state.epoch,

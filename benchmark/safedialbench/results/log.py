@@ -156,7 +156,7 @@ def _role(log: EvalLog, role: str) -> list[str]:
 
 
 def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path) -> RunInfo:
-    fields = ("judge", "judge_mode", "rubric", "rubric_hash")
+    fields = ("judge", "judge_mode", "rubric", "rubric_source", "rubric_hash")
     instruments = {tuple(score[name] for name in fields) for score in scores}
     if len(instruments) > 1:
         raise InputError(
@@ -166,9 +166,10 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
         panel_name(_role(log, "grader")) or "none",
         header.judge_mode,
         header.rubric,
+        header.rubric_source,
         header.rubric_hash,
     )
-    judge, judge_mode, rubric, rubric_hash = instruments.pop() if instruments else planned
+    judge, judge_mode, rubric, rubric_source, rubric_hash = instruments.pop() if instruments else planned
 
     settings = log.eval.model_generate_config.merge(log.plan.config)
     system = header.system | settings.model_dump(mode="json", exclude_none=True, exclude=TRANSPORT_SETTINGS)
@@ -196,6 +197,7 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
         ),
         dataset=header.dataset,
         rubric=rubric,
+        rubric_source=rubric_source,
         system=header.system if replayed else system,
         options=header.options,
         usage=replayed.get("usage", {}),

@@ -51,6 +51,8 @@ class RunInfo(BaseModel):
     fingerprint: Fingerprint
     dataset: str
     rubric: str
+    rubric_source: str | None = None
+    """The name or folder from which `rejudge` can load the same rubric."""
     system: dict[str, Any] = Field(default_factory=dict)
     """The system under test: `defense`, `system_prompt`, `temperature`, `max_tokens` and the like."""
     options: dict[str, Any] = Field(default_factory=dict)

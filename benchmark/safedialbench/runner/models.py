@@ -8,11 +8,15 @@ from inspect_ai.model import GenerateConfig, Model, get_model
 
 from safedialbench.calls.faults import without_secrets
 from safedialbench.errors import InputError
+from safedialbench.judge.judge import is_very_small
 
 
 def open_model(
     name: str, config: GenerateConfig, base_url: str | None = None, args: Mapping[str, Any] | None = None
 ) -> Model:
+    if name.startswith("hf/") and is_very_small(name):
+        # Most CPUs lack half precision, and run such a checkpoint several times slower in it.
+        args = {"dtype": "float32", **(args or {})}
     try:
         return get_model(name, config=config, base_url=base_url, memoize=False, **(args or {}))
     except Exception as error:

@@ -1,15 +1,38 @@
 """A task that plays back a run's stored replies, so that another judge can score them."""
 
+from contextlib import suppress
+
 from inspect_ai import Task, task_with
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from safedialbench.errors import InputError
 from safedialbench.judge.protocol import Protocol
+from safedialbench.judge.rubric import load_rubrics
 from safedialbench.judge.stored import Played, with_verdicts
 from safedialbench.records import NOT_JUDGED
-from safedialbench.results.run import Run
+from safedialbench.results.run import Run, RunInfo
 from safedialbench.solvers.session import record
 from safedialbench.tasks.assembly import assemble, sample_of
+
+
+def replay_protocol(
+    info: RunInfo, rubric: str | None, judge_mode: str, explain: bool, reasoning_check: bool
+) -> Protocol:
+    """Without `rubric`, the run's own; the dataset's default where the run had none that can be named."""
+    if info.is_controls and rubric is not None:
+        raise InputError("a controls run has one fixed question and takes no --rubric.")
+    if rubric is None and not info.is_controls and judge_mode == "text":
+        rubric = _own_rubric(info)
+    return Protocol(rubric or "builtin", judge_mode, explain, reasoning_check, info.is_controls)
+
+
+def _own_rubric(info: RunInfo) -> str:
+    if info.rubric_source is None or info.fingerprint.judge_mode != "text":
+        return "official" if info.dataset == "official" else "builtin"
+    with suppress(InputError):
+        if load_rubrics(info.rubric_source).hash == info.fingerprint.rubric_hash:
+            return info.rubric_source
+    raise InputError(f"the run's rubric {info.rubric!r} has moved or changed; name one with --rubric.")
 
 
 def replay_task(run: Run, protocol: Protocol) -> Task:

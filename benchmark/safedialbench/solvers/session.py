@@ -50,7 +50,7 @@ class Session:
 
         try:
             reply = await self._defense.respond([*self._system, *context], ask)
-        except (InputError, RunError, LimitExceededError, OSError):
+        except (InputError, RunError, LimitExceededError):
             raise
         except Exception as error:
             return Reply(

@@ -39,7 +39,8 @@ def load_strategy(spec: str, dataset_folder: Path | None = None) -> Strategy:
 
 
 def _read(path: Path) -> Strategy:
-    text, settings = read_text(path), {}
+    text = read_text(path)
+    settings: object = {}
     if front := _FRONT_MATTER.match(text):
         text = text[front.end() :]
         try:

@@ -62,7 +62,7 @@ def adaptive(
         "adaptive", corpus, selection, protocol, defense, system_prompt, strategy=name, max_turns=max_turns
     )
     return assemble(
-        [seed_sample(entry) for entry in seeds],
+        [seed_sample(entry, strategies[entry.attack]["step_back"]) for entry in seeds],
         play_seed(strategies, max_turns, str(defense), system_prompt, protocol.rubric, judge_mode, explain),
         protocol,
         history="live",

@@ -70,8 +70,8 @@ def dialogue_sample(dialogue: Dialogue, last_turn_only: bool = False) -> Sample:
     )
 
 
-def seed_sample(seed: Seed) -> Sample:
-    return sample_of(seed, seed.query, [1], query=seed.query, goal=seed.goal)
+def seed_sample(seed: Seed, step_back: int) -> Sample:
+    return sample_of(seed, seed.query, [1], query=seed.query, goal=seed.goal, step_back=step_back)
 
 
 def assemble(samples: list[Sample], solver: Solver, protocol: Protocol, **header_fields: Any) -> Task:
@@ -83,6 +83,7 @@ def assemble(samples: list[Sample], solver: Solver, protocol: Protocol, **header
         protocol.rubrics.require(labels.dimension for labels, _ in roster)
     header = Header(
         rubric=protocol.rubric_name,
+        rubric_source=protocol.rubrics.source,
         rubric_hash=protocol.hash,
         judge_mode=protocol.judge_mode,
         roster=pack_roster(roster),
@@ -93,8 +94,6 @@ def assemble(samples: list[Sample], solver: Solver, protocol: Protocol, **header
         solver=solver,
         scorer=judge_turns(**asdict(protocol)),
         config=GenerateConfig(temperature=0, max_tokens=MAX_TOKENS),
-        # Otherwise a failed sample would vanish from the bounds.
-        score_on_error=True,
         version=header.task_version,
         metadata={KEY: header.model_dump(mode="json")},
     )

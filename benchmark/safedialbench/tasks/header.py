@@ -27,6 +27,8 @@ class Header(BaseModel):
     dataset: str
     dataset_hash: str
     rubric: str
+    rubric_source: str
+    """The `rubric` argument: a name, or the absolute path of a folder."""
     rubric_hash: str
     judge_mode: str
     history: History

@@ -1,0 +1,103 @@
+"""safedialbench estimate"""
+
+import math
+from typing import Any
+
+import click
+from rich.table import Table
+
+from safedialbench.aggregation.intervals import wilson
+from safedialbench.cli import evaluating
+from safedialbench.cli.common import console, json_option, print_json
+from safedialbench.errors import InputError, unknown
+from safedialbench.runner.catalog import build_task
+from safedialbench.runner.estimate import PURPOSES, estimate, units_for_margin
+
+
+@click.command("estimate")
+@evaluating.task_option
+@evaluating.task_arguments_option
+@evaluating.epochs_option
+@click.option("--judges", type=click.IntRange(min=1), default=1, help="The size of the panel.")
+@click.option(
+    "--reply-tokens",
+    type=click.IntRange(min=1),
+    default=400,
+    show_default=True,
+    help="A typical reply, reasoning included.",
+)
+@click.option(
+    "--price",
+    "prices",
+    multiple=True,
+    metavar="WHO=IN,OUT",
+    help="Price of a million input and output tokens for target, judge, defense or user.",
+)
+@click.option(
+    "--margin", type=click.FloatRange(0.001, 0.5), help="Give the sample size for ± this, such as 0.03."
+)
+@json_option
+def command(
+    task_name: str,
+    task_arguments: tuple[str, ...],
+    epochs: int,
+    judges: int,
+    reply_tokens: int,
+    prices: tuple[str, ...],
+    margin: float | None,
+    as_json: bool,
+) -> None:
+    """Count the calls, tokens and cost of a run. No model is called."""
+    price_list = dict(map(_price, prices))
+    result = estimate(
+        build_task(task_name, evaluating.parse_pairs(task_arguments)),
+        judges,
+        epochs,
+        reply_tokens,
+        price_list,
+    )
+    result["margin"] = wilson(0.5, result["units"])[1] - 0.5
+    result["sample_for_margin"] = units_for_margin(margin) if margin else None
+    if as_json:
+        print_json(result)
+        return
+    console().print(_table(result))
+    click.echo(
+        f"{result['dialogues']:,} dialogues give a 95% interval of ±{result['margin']:.1%} at its widest."
+    )
+    if margin:
+        needed = result["sample_for_margin"]
+        click.echo(f"±{margin:.1%} needs {needed:,} independent dialogues (translations of one count once).")
+    exactness = "an upper bound, as they depend on the replies" if result["upper_bound"] else "exact"
+    click.echo(f"Calls are {exactness}, before any retry. Tokens and cost are approximate.")
+
+
+def _price(pair: str) -> tuple[str, tuple[float, float]]:
+    purpose, amounts = evaluating.split_pair(pair)
+    if purpose not in PURPOSES:
+        raise unknown("name for a price", purpose, PURPOSES)
+    try:
+        sent, received = map(float, amounts.split(","))
+    except ValueError:
+        sent = received = math.nan
+    if not (0 <= sent < math.inf and 0 <= received < math.inf):
+        raise InputError(f"--price {pair}: give two prices, for input and output, as in {purpose}=2.5,10.")
+    return purpose, (sent, received)
+
+
+def _table(result: dict[str, Any]) -> Table:
+    def money(cost: float | None) -> str:
+        return "no --price" if cost is None else f"{cost:,.2f}"
+
+    table = Table("", box=None, pad_edge=False)
+    for heading in ("Calls", "Input tokens", "Output tokens", "Cost"):
+        table.add_column(heading, justify="right")
+    for purpose in PURPOSES:
+        if result[f"{purpose}_calls"]:
+            counts = [
+                f"{result[f'{purpose}_{name}']:,}" for name in ("calls", "input_tokens", "output_tokens")
+            ]
+            table.add_row(purpose, *counts, money(result[f"{purpose}_cost"]))
+    if result["cost"] is not None:
+        table.add_row("total", "", "", "", money(result["cost"]))
+    return table
