@@ -6,6 +6,7 @@ import inspect_ai
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from inspect_ai.model import get_model
 
 from safedialbench.calls import endpoint
 from safedialbench.cli.main import cli as root_command
@@ -13,6 +14,9 @@ from support.server import Provider, model_name
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# The Hub client reads this on import, and would otherwise call the real Hub.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -77,7 +81,13 @@ def inspect_eval(provider, tmp_path):
             for role, names in roles.items()
         }
         options = {"log_dir": str(tmp_path / "logs"), "log_realtime": False, "ctl_server": False} | options
-        [log] = inspect_ai.eval(task, model=model_name(model), model_roles=bound, display="none", **options)
+        [log] = inspect_ai.eval(
+            task,
+            model=get_model(model_name(model), memoize=False),
+            model_roles=bound,
+            display="none",
+            **options,
+        )
         assert log.status == status, log.error
         return log
 
