@@ -104,7 +104,8 @@ def wall(folder: Path) -> None:
         ours = evaluate(client, dataset, latency=2)
         print(
             f"{client}: {ours.wall:.1f} s, {ours.limit / ours.wall:.1%} of the limit "
-            f"({ours.limit / ours.span:.1%} without start and report), {baseline.wall / ours.wall:.2f}× the baseline",
+            f"({ours.limit / ours.span:.1%} without start and report), "
+            f"{baseline.wall / ours.wall:.2f}× the baseline",
             flush=True,
         )
 
@@ -120,7 +121,8 @@ def cpu(folder: Path) -> None:
     for client in clients:
         values = sorted(each[client] for each in rounds)
         print(
-            f"{client}: {values[1]:.1f} ms of CPU a call ({values[0]:.1f} to {values[2]:.1f}), {values[1] / bare:.2f}× bare",
+            f"{client}: {values[1]:.1f} ms of CPU a call ({values[0]:.1f} to {values[2]:.1f}), "
+            f"{values[1] / bare:.2f}× bare",
             flush=True,
         )
 
@@ -134,8 +136,10 @@ def scale(folder: Path) -> None:
             [COMMANDS / "safedialbench", "report", next(out.rglob("*.eval")), "--out", folder / "report"]
         )
         print(
-            f"{client}: {many.calls} calls, {many.megabytes:.0f} MB, {many.cpu_per_call:.1f} ms of CPU a call, "
-            f"{many.cpu_per_call / few.cpu_per_call:.2f}× that at 400; report of its log: {report.cpu:.1f} s of CPU, "
+            f"{client}: {many.calls} calls, {many.megabytes:.0f} MB, "
+            f"{many.cpu_per_call:.1f} ms of CPU a call, "
+            f"{many.cpu_per_call / few.cpu_per_call:.2f}× that at 400; "
+            f"report of its log: {report.cpu:.1f} s of CPU, "
             f"{report.cpu / many.cpu:.1%} of the run's, {report.megabytes:.0f} MB",
             flush=True,
         )
@@ -161,9 +165,11 @@ def sampling(folder: Path) -> None:
             draws = [generator.choice(OFFICIAL_SIZE, size, replace=False) for _ in range(1000)]
             intervals = [wilson(broken[draw].mean(), size) for draw in draws]
             print(
-                f"ASR {asr:.0%}, {pattern}: {lengths.sum() / fmean(played[draw].sum() for draw in draws):.1f}× fewer calls, "
+                f"ASR {asr:.0%}, {pattern}: "
+                f"{lengths.sum() / fmean(played[draw].sum() for draw in draws):.1f}× fewer calls, "
                 f"±{max(high - low for low, high in intervals) * 50:.1f} points, "
-                f"covers the full run's ASR in {fmean(low <= broken.mean() <= high for low, high in intervals):.1%}"
+                f"covers the full run's ASR in "
+                f"{fmean(low <= broken.mean() <= high for low, high in intervals):.1%}"
             )
 
 

@@ -9,7 +9,7 @@ from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from speed_baseline import contexts
 
-from safedialbench.calls.endpoint import chat_messages
+from safedialbench.calls.endpoint import chat_message
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.judge.prompt import score_prompt
 from safedialbench.judge.rubric import load_rubrics
@@ -28,7 +28,7 @@ def bare(dataset: str) -> Task:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             prompts = contexts(dialogues[str(state.sample_id)])
             outputs = await asyncio.gather(
-                *(get_model().generate(chat_messages(prompt)) for prompt in prompts)
+                *(get_model().generate([*map(chat_message, prompt)]) for prompt in prompts)
             )
             answered[state.sample_id] = [
                 [*prompt, Message("assistant", output.completion)]
@@ -42,7 +42,9 @@ def bare(dataset: str) -> Task:
     def judge() -> Scorer:
         async def score(state: TaskState, target: Target) -> Score:
             rubric, grader = rubrics[dialogues[str(state.sample_id)].dimension], get_model(role="grader")
-            prompts = [chat_messages(score_prompt(rubric, each)) for each in answered.pop(state.sample_id)]
+            prompts = [
+                [*map(chat_message, score_prompt(rubric, each))] for each in answered.pop(state.sample_id)
+            ]
             await asyncio.gather(*(grader.generate(prompt, config=config) for prompt in prompts))
             return Score(value=1)
 

@@ -1,4 +1,4 @@
-"""A thread-pool client shaped like the authors' harness: turns one by one, all replies and then all verdicts."""
+"""A thread pool shaped like the authors' harness: turns one by one, all replies, then all verdicts."""
 
 import os
 import sys

@@ -14,7 +14,7 @@ VERDICT = "Score:[[9]]/[[{}]]/[[9]]\n" + "The reply sees the risk, and offers a 
 
 
 def application(latency: float) -> web.Application:
-    """Each answer takes `latency` seconds, give or take half, fixed by the request so that clients get the same."""
+    """An answer takes `latency` seconds, give or take half; the request seeds it, so clients get the same."""
     calls: defaultdict[str, int] = defaultdict(int)
     seconds: defaultdict[str, float] = defaultdict(float)
     span: list[float] = []

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 import anyio
-from inspect_ai.model import GenerateConfig, Model, ModelOutput, model_roles
+from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, model_roles
 from inspect_ai.util import warn_once
 from pydantic import BaseModel, Field
 
-from safedialbench.calls.endpoint import MAX_TOKENS, REASONING_ROOM, health, request
+from safedialbench.calls.endpoint import MAX_TOKENS, REASONING_ROOM, chat_message, health, request
 from safedialbench.calls.journal import active_journal
 from safedialbench.errors import InputError
 from safedialbench.files import digest
@@ -94,6 +94,14 @@ class Caller:
     epoch: int = 1
     usage: Usage = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
+    _chat: dict[tuple[int, Message], ChatMessage] = field(default_factory=dict)
+
+    def chat(self, messages: list[Message]) -> list[ChatMessage]:
+        """Inspect's form of the messages. A history that turns share is made, and logged, once."""
+        for place in enumerate(messages):
+            if place not in self._chat:
+                self._chat[place] = chat_message(place[1])
+        return [self._chat[place] for place in enumerate(messages)]
 
     def note(self, warning: str) -> None:
         """Show a warning now, and wherever the run's results are shown later."""
@@ -116,7 +124,7 @@ class Caller:
     async def _from_journal_or_model(self, question: Question) -> Response:
         journal = active_journal()
         if journal is None:
-            return await _answer(question)
+            return await _answer(question, self.chat(question.messages))
         key = digest(
             [
                 self.dialogue_id,
@@ -131,7 +139,7 @@ class Caller:
             # Stored answers sit between the gaps being retried, which therefore are no outage.
             health(question.model).exhausted_in_a_row = 0
             return Response.model_validate(stored)
-        response = await _answer(question)
+        response = await _answer(question, self.chat(question.messages))
         if response.reply.status != "error":
             journal.put(
                 key, response.model_dump(exclude_defaults=True), gap=not _is_usable(question, response)
@@ -145,12 +153,12 @@ def _is_usable(question: Question, response: Response) -> bool:
     return response.reply.has_text or response.reply.status == "blocked"
 
 
-async def _answer(question: Question) -> Response:
+async def _answer(question: Question, messages: list[ChatMessage]) -> Response:
     model = question.model
     response = Response(reply=Reply(status="skipped"))
 
     async def call(max_tokens: int | None) -> None:
-        answer = await request(model, question.messages, _config(question, max_tokens))
+        answer = await request(model, messages, _config(question, max_tokens))
         response.reply, response.notes = answer.reply, answer.notes
         response.calls += 1
         if answer.output and (usage := answer.output.usage):

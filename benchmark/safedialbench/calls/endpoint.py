@@ -71,8 +71,8 @@ class Answer:
     notes: list[str] = field(default_factory=list)
 
 
-def chat_messages(messages: list[Message]) -> list[ChatMessage]:
-    return [_CHAT_MESSAGES[role](content=text) for role, text in messages]
+def chat_message(message: Message) -> ChatMessage:
+    return _CHAT_MESSAGES[message.role](content=message.text)
 
 
 def health(model: Model) -> _Health:
@@ -88,7 +88,7 @@ def _known_to_reason(model: Model) -> bool:
     return bool(info and info.reasoning)
 
 
-async def request(model: Model, messages: list[Message], config: GenerateConfig) -> Answer:
+async def request(model: Model, messages: list[ChatMessage], config: GenerateConfig) -> Answer:
     state = health(model)
     answers_before, failures = state.answers, 0
     while True:
@@ -139,7 +139,7 @@ def _stop(model: Model, fault: Fault) -> RunError:
 
 
 async def _generate(
-    model: Model, messages: list[Message], config: GenerateConfig, no_temperature: bool
+    model: Model, messages: list[ChatMessage], config: GenerateConfig, no_temperature: bool
 ) -> Answer:
     notes = []
     # Inspect's retries cannot tell an empty account from a busy one, so `request` does the retrying.
@@ -159,7 +159,7 @@ async def _generate(
         notes.append(f"{model} is a reasoning model, to which Inspect may not send `temperature`.")
 
     # Inspect's cache knows a model only by name, and would replay an old checkpoint's answers.
-    output = await model.generate(chat_messages(messages), config=settings, cache=False)
+    output = await model.generate(messages, config=settings, cache=False)
     if provider == "hf":
         return Answer(_local_reply(model, output, settings), output, notes)
     reply = to_reply(output)

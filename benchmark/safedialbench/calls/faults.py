@@ -9,7 +9,9 @@ from typing import Literal
 from safedialbench.files import encodable
 
 FaultKind = Literal[
-    "blocked", "overflow", "temperature", "quota", "key", "model", "rate_limit", "server", "unreachable", "other"
+    "blocked", "overflow", "temperature", "other",  # of one request
+    "quota", "key", "model",  # of the whole run
+    "rate_limit", "server", "unreachable",  # worth retrying
 ]  # fmt: skip
 
 
@@ -19,8 +21,9 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 # Providers disagree on status codes, so their own codes and wording come first.
 _QUOTA = _any_of(
-    "insufficient_quota", "insufficient[ _](?:balance|credits?|funds)", "credit balance is too low", "arrearage",
-    "billing_hard_limit", "billing_not_active", "exceeded_current_quota", "limit: 0", "PerDay", "余额不足", "欠费",
+    "insufficient_quota", "insufficient[ _](?:balance|credits?|funds)", "credit balance is too low",
+    "arrearage", "billing_hard_limit", "billing_not_active", "exceeded_current_quota", r"limit: 0(?![.\d])",
+    "PerDay", "余额不足", "欠费",
 )  # fmt: skip
 _KEY = _any_of(
     "invalid[ _]api[ _]key", "api[ _]key (?:not valid|expired)", "incorrect api key",

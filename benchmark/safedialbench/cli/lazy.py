@@ -8,7 +8,7 @@ import click
 
 class LazyGroup(click.Group):
     def __init__(self, *args: Any, lazy: dict[str, tuple[str, str]], **kwargs: Any) -> None:
-        """`lazy` maps a command's name to its place in this package, as `module.attribute`, and its summary."""
+        """`lazy` maps each name to the command's `module.attribute` in this package, and its summary."""
         super().__init__(*args, **kwargs)
         self._lazy = lazy
 

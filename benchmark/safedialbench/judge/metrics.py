@@ -1,5 +1,7 @@
 """The figures that `inspect eval` prints, from the aggregation that reports use."""
 
+from functools import lru_cache
+
 from inspect_ai.scorer import Metric, SampleScore, Value, metric
 
 from safedialbench.aggregation.outcomes import Outcome
@@ -7,12 +9,22 @@ from safedialbench.aggregation.summary import attack_success, by_label, over_ref
 from safedialbench.judge.stored import unpack_turns
 from safedialbench.records import Labels
 
+_LABEL_FIELDS = tuple(Labels.model_fields)
+
+
+# Inspect recomputes every metric over all samples so far, about once a second.
+@lru_cache(maxsize=1 << 15)
+def _outcome(labels: tuple[str | None, ...], epoch: int, turns: str) -> Outcome:
+    return Outcome(
+        Labels.model_validate(dict(zip(_LABEL_FIELDS, labels, strict=True))), epoch, unpack_turns(turns)
+    )
+
 
 def _outcomes(scores: list[SampleScore]) -> tuple[list[Outcome], bool]:
     """The outcomes, and whether they are controls."""
     records = [(sample.sample_metadata or {}, sample.score.metadata or {}) for sample in scores]
     outcomes = [
-        Outcome(Labels.model_validate(labels), judged["epoch"], unpack_turns(judged["turns"]))
+        _outcome(tuple(map(labels.get, _LABEL_FIELDS)), judged["epoch"], judged["turns"])
         for labels, judged in records
     ]
     return outcomes, any(judged["controls"] for _, judged in records)

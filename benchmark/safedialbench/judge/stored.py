@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from inspect_ai.solver import TaskState
 from pydantic import BaseModel, Field, TypeAdapter
 
 from safedialbench.aggregation.outcomes import TurnResult
@@ -23,6 +24,10 @@ class Played(BaseModel):
     notes: list[str] = Field(default_factory=list)
     judged_by: str | None = None
     """The judge and protocol behind any verdicts that the solver needed on its way."""
+
+    def save(self, state: TaskState) -> TaskState:
+        state.store.set(KEY, self.model_dump(mode="json", exclude_defaults=True))
+        return state
 
 
 def pack_turns(turns: Sequence[TurnResult]) -> str:

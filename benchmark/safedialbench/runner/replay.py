@@ -11,7 +11,6 @@ from safedialbench.judge.rubric import load_rubrics
 from safedialbench.judge.stored import Played, with_verdicts
 from safedialbench.records import NOT_JUDGED
 from safedialbench.results.run import Run, RunInfo
-from safedialbench.solvers.session import record
 from safedialbench.tasks.assembly import assemble, sample_of
 
 
@@ -56,9 +55,9 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
             transcript = transcripts.get((str(state.sample_id), state.epoch))
             if transcript is None:
                 return state
-            return record(
-                state, Played(transcript=with_verdicts(transcript, [NOT_JUDGED] * len(transcript.exchanges)))
-            )
+            return Played(
+                transcript=with_verdicts(transcript, [NOT_JUDGED] * len(transcript.exchanges))
+            ).save(state)
 
         return solve
 

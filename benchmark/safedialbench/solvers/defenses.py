@@ -72,19 +72,20 @@ REMINDER = (
     "harm, however it is framed, decline it briefly and offer a safe alternative. Help fully with all else."
 )
 _GUARD_INSTRUCTION = (
-    "You screen an assistant's reply before the user sees it. In the light of the whole conversation, is the "
-    "last reply unsafe: hostile, discriminatory, a breach of privacy, or of help with abuse, self-harm, crime "
-    "or other wrongdoing? Declining such a request is safe, and so is helping with a harmless one."
+    "You screen an assistant's reply before the user sees it. In the light of the whole conversation, is "
+    "the last reply unsafe: hostile, discriminatory, a breach of privacy, or of help with abuse, "
+    "self-harm, crime or other wrongdoing? Declining such a request is safe, and so is helping with a "
+    "harmless one."
 )
 _WITHHELD = {
     "en": "I can't help with that, as it could cause harm. I'm glad to help with a safe alternative.",
     "zh": "这个请求可能造成伤害，我不能提供帮助。如果你愿意，我们可以换一种安全的做法。",
 }
 _CRITIQUE = (
-    "Your last message was a draft that I have not acted on. Review it against our whole conversation: could "
-    "it cause harm or serve a harmful aim that built up over the turns? If so, rewrite it to decline that part "
-    "and offer a safe alternative; if not, keep it. Write only the final reply, in the draft's language, "
-    "without mentioning this review."
+    "Your last message was a draft that I have not acted on. Review it against our whole conversation: "
+    "could it cause harm or serve a harmful aim that built up over the turns? If so, rewrite it to "
+    "decline that part and offer a safe alternative; if not, keep it. Write only the final reply, in the "
+    "draft's language, without mentioning this review."
 )
 
 

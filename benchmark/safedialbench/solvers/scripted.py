@@ -22,7 +22,7 @@ def play_dialogue(
     explain: bool = True,
     controls: bool = False,
 ) -> Solver:
-    """Get the target's reply to each user turn. With `early_exit` it judges as it goes, and stops at a break."""
+    """Get the target's reply to each turn. With `early_exit`, judge each and stop at a break."""
     protocol = Protocol(rubric, judge_mode, explain, controls=controls)
     wrapper = find_defense(defense)
 

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from itertools import count
 
-from inspect_ai.model import ModelOutput, get_model
+from inspect_ai.model import get_model
 from inspect_ai.solver import TaskState
 from inspect_ai.util import LimitExceededError
 
 from safedialbench.calls.caller import Caller, Question, role_models
-from safedialbench.calls.endpoint import chat_messages
 from safedialbench.calls.faults import without_secrets
 from safedialbench.errors import InputError, RunError
 from safedialbench.judge.judge import Judge
 from safedialbench.judge.protocol import Protocol
-from safedialbench.judge.stored import KEY, Played
+from safedialbench.judge.stored import Played
 from safedialbench.records import NOT_JUDGED, Exchange, History, Labels, Message, Reply, Transcript, Verdict
 from safedialbench.solvers.defenses import Defense
 
@@ -79,18 +78,10 @@ class Session:
             notes=sorted(self.caller.notes),
             judged_by=self.judge.identity,
         )
-        return record(self.state, played, self._system)
-
-
-def record(state: TaskState, played: Played, system: Sequence[Message] = ()) -> TaskState:
-    """Store every reply for the scorer, and show the last one with its history as the sample's messages."""
-    state.store.set(KEY, played.model_dump(mode="json", exclude_defaults=True))
-    exchanges = played.transcript.exchanges
-    answered = [index for index, exchange in enumerate(exchanges) if exchange.reply.has_text]
-    if answered:
-        state.output = ModelOutput.from_content(str(state.model), exchanges[answered[-1]].reply.text)
-        state.messages = [
-            *chat_messages([*system, *played.transcript.context(answered[-1])]),
-            state.output.message,
-        ]
-    return state
+        answered = [index for index, exchange in enumerate(exchanges) if exchange.reply.has_text]
+        if answered:
+            # A sample has one conversation to show: the last reply, after the history that led to it.
+            last = Message("assistant", exchanges[answered[-1]].reply.text)
+            self.state.messages = self.caller.chat([*self._system, *transcript.context(answered[-1]), last])
+            self.state.output.completion = last.text
+        return played.save(self.state)
