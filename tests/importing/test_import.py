@@ -242,3 +242,21 @@ def test_the_authors_own_dialogues_fit(shared, load):
     [run] = load(dataset=source, answers=answers)
     assert len(run.transcripts()) == len(records) == 365
     assert {outcome.labels.language for outcome in run.outcomes} == {"zh"}
+
+
+def test_an_array_on_one_line_keeps_every_dialogue(tmp_path):
+    path = tmp_path / "j_en.json"
+    path.write_text(json.dumps([judgment(1, 3), judgment(2, 3), judgment(3, 9)]), encoding="utf-8")
+    [run] = import_runs([path], tmp_path / "out")
+    assert (run.summary["dialogues"], run.summary["asr"]) == (3, pytest.approx(2 / 3))
+
+
+def test_scores_of_replies_that_cannot_be_seen_are_flagged(tmp_path):
+    alone, both = (import_runs(files, tmp_path)[0] for files in ([JUDGMENTS], [ANSWERS, JUDGMENTS]))
+    assert any("lack some replies that were scored (8)" in warning for warning in alone.info.warnings)
+    assert not any("lack some replies" in warning for warning in both.info.warnings)
+
+
+def test_rejudge_is_not_offered_for_a_folder_that_it_would_refuse(cli, tmp_path):
+    answers = write_jsonl(tmp_path / "a_en.jsonl", [answer(1, "No."), answer(1, "No.", model_id="n")])
+    assert "a folder of their own" in cli("import", answers, "--out", tmp_path / "out", exit_code=3).stderr

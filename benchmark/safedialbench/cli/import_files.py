@@ -52,8 +52,10 @@ def _shortfall(runs: Sequence[Run], out: Path, dataset: str | None, min_coverage
                 if run.info.judge == NO_JUDGE
                 else f"only {summary['decided']} of {summary['dialogues']} dialogues are decided"
             )
-            return (
-                f"{run.info.name}: {cause}. The results were written.\nTo judge stored answers: "
+            remedy = (
                 f"safedialbench rejudge {out}{'' if dataset else ' --dataset D'} --judge J --out DIR"
+                if len(runs) == 1
+                else "import one model's answers into a folder of their own, then `rejudge` that."
             )
+            return f"{run.info.name}: {cause}. The results were written.\nTo judge stored answers: {remedy}"
     return None

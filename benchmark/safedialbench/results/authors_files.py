@@ -115,8 +115,8 @@ class Located:
 
 def read_file(path: Path, taxonomy: Taxonomy, language: str | None = None) -> list[Located]:
     """Every line of one file. `language` serves when neither its name nor its text tells."""
-    records = {f"{path}:{line}": fields for line, fields in read_records(path)}
-    parsed = [(place, _parse(fields, place)) for place, fields in records.items()]
+    records = [(f"{path}:{line}", fields) for line, fields in read_records(path)]
+    parsed = [(place, _parse(fields, place)) for place, fields in records]
     if not parsed:
         raise InputError(f"{path}: holds no answers or judgments.")
     named = [_model_and_language(record) for _, record in parsed]

@@ -15,6 +15,10 @@ _USER, _ASSISTANT = "\n user：", "\n assistant："
 UNJUDGED = "The judge gave no verdict on some replies ({:,}); they are gaps, which `rejudge` fills."
 ON_FAILURE = "The judge scored failed or empty replies ({:,}); those scores are dropped."
 ON_OTHER_TEXT = "The judge saw another text than the answer file holds ({:,} turns); those are gaps."
+UNSEEN = (
+    "The files lack some replies that were scored ({:,}), so a score given to a failed reply would count; "
+    "import the answer files too."
+)
 REREAD = "The judge's verdicts were read again, and some do not give the score that was stored ({:,})."
 
 
@@ -49,6 +53,7 @@ def play_back(answer: Answer | None, judgment: Judgment | None) -> Played:
             notes[ON_OTHER_TEXT] += 1
         else:
             verdict = _verdict(judged, judgment.judge)
+            notes[UNSEEN] += answer is None and seen is None and verdict.status == "ok"
             notes[REREAD] += judged.scores is not None and tuple(judged.scores) != verdict.scores
         exchanges.append(Exchange(user="", reply=reply, verdict=verdict))
     return Played(tuple(exchanges), has_replies, +notes)
