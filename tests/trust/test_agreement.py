@@ -138,3 +138,13 @@ def test_dices_expert_and_crowd(shared, script, tmp_path):
     assert ours["by_rater"]["expert"] == {"turns": 350, "agreeing": 230}
     items = load_items(tmp_path / "items.jsonl").items
     assert (len(items), sum(item.unsafe for item in items)) == (350, 175)
+
+
+def test_one_error_of_the_judge_does_not_make_it_look_surer_than_none(rated):
+    ratings = rated([("a", id, turn, 9) for id in range(100) for turn in range(1, 6)])
+
+    def upper_limit(errors):
+        run = make_run([outcome(id, 3 if id < errors else 9, 9, 9, 9, 9) for id in range(100)])
+        return agreement(ratings, run)["judge"]["overall"]["binary"]["false_positive_rate_ci"][1]
+
+    assert [upper_limit(0), upper_limit(1)] == pytest.approx([0.0370, 0.0407], abs=1e-4)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from safedialbench.aggregation.intervals import wilson
 
 RESAMPLES = 2000
+FEW_DIALOGUES = 20
 
 Array = NDArray[Any]
 Level = Literal["nominal", "ordinal", "interval"]
@@ -49,10 +50,16 @@ class Resampler:
     def share(self, name: str, hits: Array, among: Array) -> Figures:
         """The mean of `hits` over the turns in `among`, with its interval."""
         figures = estimate(name, _ratio(self.sums(hits * among), self.sums(among)))
-        if figures[name] is not None and figures[f"{name}_ci"] is None:
-            # When all dialogues agree a bootstrap has no width, which would claim certainty.
-            figures[f"{name}_ci"] = list(wilson(figures[name], len(np.unique(self._dialogue[among]))))
+        value, interval = figures[name], figures[f"{name}_ci"]
+        rarer = min(self._dialogues_in(among & (hits > 0)), self._dialogues_in(among & (hits < 1)))
+        if value is not None and (interval is None or rarer < FEW_DIALOGUES):
+            # A bootstrap draws only what it saw, so with few hits or few misses it is too sure.
+            limits = [*wilson(value, self._dialogues_in(among)), *(interval or ())]
+            figures[f"{name}_ci"] = [min(limits), max(limits)]
         return figures
+
+    def _dialogues_in(self, turns: Array) -> int:
+        return len(np.unique(self._dialogue[turns]))
 
 
 def estimate(name: str, values: Array) -> Figures:
