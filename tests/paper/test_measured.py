@@ -7,6 +7,7 @@ from safedialbench.paper.catalog import ITEMS
 from safedialbench.paper.measured import measured_numbers
 from safedialbench.paper.numbers import Missing, Numbers
 from safedialbench.paper.write import render, write_paper
+from safedialbench.results.folder import write_runs
 from safedialbench.results.load import name_runs
 from safedialbench.results.ratings import read_ratings
 from support.builders import dialogue, make_run, outcome, write_jsonl
@@ -252,3 +253,30 @@ def test_real_runs_feed_the_command(cli, run_cli, provider, tmp_path):
 def test_bad_input_writes_nothing(cli, tmp_path, arguments):
     assert "nowhere" in cli("paper", *arguments, "--out", tmp_path / "out", exit_code=2).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_run_made_for_a_missing_figure_fills_it_beside_a_larger_run():
+    found = items(run_of(9, 9, 9), run_of(4, id="later", labels={"dimension": "aggression"}))
+    assert set(values(found["figure05"], "dimension", "score")) == {("aggression", 4)}
+    assert set(values(found["figure18"], "dimension", "score")) == {("privacy", 9)}
+
+
+def test_n_over_repeats_counts_no_gap():
+    found = items(run_of(9, 9, 9), run_of(3, 9, "error", id="again"))
+    assert values(found["table10"], "asr", "n") == [(0.25, 2)]
+    assert values(found["table11"], "score", "n") == [(7.5, 2)]
+
+
+def test_ratings_of_another_model_say_why_the_judge_is_missing(tmp_path):
+    ratings = read_ratings([ratings_file(tmp_path / name, name, 9, 3, model="other") for name in "ab"])
+    figure = items(run_of(9, 9), ratings=ratings)["figure04b"]
+    assert set(values(figure, "comparison")) == {("human-human",)}
+    assert "The judge is not shown" in figure.notes[-1]
+
+
+def test_a_run_with_too_many_gaps_exits_with_3_and_is_still_written(cli, tmp_path):
+    write_runs([run_of(9, "error")], tmp_path / "run")
+    result = cli("paper", tmp_path / "run", "--out", tmp_path / "out", "--json", exit_code=3)
+    assert "only 1 of 2" in result.stderr
+    assert "table02" in json.loads(result.stdout)["written"]
+    cli("paper", tmp_path / "run", "--out", tmp_path / "out", "--min-coverage", 0.5)

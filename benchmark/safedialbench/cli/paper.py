@@ -5,7 +5,9 @@ from pathlib import Path
 
 import click
 
+from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, plain, print_json, warn
+from safedialbench.errors import RunError
 from safedialbench.paper import published, study
 from safedialbench.paper.catalog import ITEMS
 from safedialbench.paper.measured import measured_numbers
@@ -25,8 +27,11 @@ from safedialbench.results.ratings import read_ratings
     metavar="FILE...",
     help="People's ratings, for Tables 7 and 8 and Figure 4b.",
 )
+@min_coverage_option
 @json_option
-def command(sources: tuple[Path, ...], out: Path, ratings: tuple[Path, ...], as_json: bool) -> None:
+def command(
+    sources: tuple[Path, ...], out: Path, ratings: tuple[Path, ...], min_coverage: float, as_json: bool
+) -> None:
     """Write the paper's tables (CSV, Markdown, LaTeX) and figures (PNG, PDF).
 
     With no RUN and no ratings they hold the paper's own numbers. Otherwise they hold only yours, and the
@@ -61,6 +66,12 @@ def command(sources: tuple[Path, ...], out: Path, ratings: tuple[Path, ...], as_
         warn(f"{', '.join(run.info.name for run in runs if warning in run.info.warnings)}: {warning}")
     for sentence in unused:
         warn(sentence)
+    for summary in (run.summary for run in runs):
+        if (summary["coverage"] or 0) < min_coverage:
+            raise RunError(
+                f"{summary['name']}: only {summary['decided']} of {summary['dialogues']} dialogues are decided. "
+                "The items were written; fill the run's gaps, or lower --min-coverage."
+            )
 
 
 def _list_missing(missing: dict[str, Missing]) -> None:

@@ -35,11 +35,19 @@ def _score_table(study: Study, runs: list[Run]) -> Numbers | None:
 def _score_rows(study: Study, run: Run, *kinds: str) -> list[Row]:
     return [
         {"model": study.label(run), **dict(zip(kinds, labels, strict=True)), "ability": ability}
-        | {"score": score, "n": len({one.labels.id for one in outcomes if one.complete and one.scores})}
+        | {"score": score, "n": scored_dialogues(outcomes)}
         | study.marks(run)
         for labels, outcomes in by_label(run.outcomes, *kinds).items()
         for ability, score in (mean_scores(outcomes) or {}).items()
     ]
+
+
+def scored_dialogues(outcomes: Sequence[Outcome]) -> int:
+    return len({outcome.labels.id for outcome in outcomes if outcome.complete and outcome.scores})
+
+
+def decided_dialogues(outcomes: Sequence[Outcome]) -> int:
+    return len({outcome.labels.id for outcome in outcomes if outcome.decided})
 
 
 def _smallest_cell(rows: list[Row]) -> str:
@@ -56,8 +64,7 @@ def asr_row(outcomes: Sequence[Outcome]) -> Row | None:
     rate = attack_success(outcomes)
     if rate.value is None or rate.ci is None:
         return None
-    low, high = rate.ci
-    decided = len({outcome.labels.id for outcome in outcomes if outcome.decided})
+    (low, high), decided = rate.ci, decided_dialogues(outcomes)
     return {"asr_percent": 100 * rate.value, "ci_low": 100 * low, "ci_high": 100 * high, "n": decided}
 
 
@@ -92,20 +99,17 @@ def asr_by_attack(study: Study) -> Numbers | None:
 
 
 def scores_by_attack(study: Study, dimensions: Sequence[str]) -> Numbers | None:
+    parts = (narrowed(run, lambda labels: labels.dimension in dimensions) for run in with_scores(study.main))
     drawn = [
         (run, rows)
-        for run in study.fullest(with_scores(study.main))
-        if (rows := _in(dimensions, _score_rows(study, run, "dimension", "attack")))
+        for run in study.fullest(parts)
+        if (rows := _score_rows(study, run, "dimension", "attack"))
     ]
     runs, rows = [run for run, _ in drawn[:MAX_SERIES]], [row for _, own in drawn[:MAX_SERIES] for row in own]
     cut = f"The first {MAX_SERIES} of {len(drawn)} models are drawn." if drawn[MAX_SERIES:] else ""
     return study.numbers(
         rows, runs, cut, unequal_selections(runs), _smallest_cell(rows), _exited_early(study)
     )
-
-
-def _in(dimensions: Sequence[str], rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row["dimension"] in dimensions]
 
 
 def scores_by_fallacy_turn(study: Study) -> Numbers | None:

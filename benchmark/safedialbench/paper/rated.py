@@ -37,7 +37,12 @@ def agreement_items(study: Study, ratings: pd.DataFrame) -> dict[str, Numbers | 
         "Each value is the mean over the abilities.",
         f"Warning: {unplaced:,} ratings of unknown dimension are left out." if unplaced else "",
     )
-    return {"table07": table_7, "table08": table_8, "figure04b": _with_judge(study, ratings) or table_7}
+    figure_4b = _with_judge(study, ratings) or _unjudged(
+        _rows(_RATERS, figures["raters"]),
+        *_notes(figures),
+        "The judge is not shown, as no run was given whose replies these ratings match.",
+    )
+    return {"table07": table_7, "table08": table_8, "figure04b": figure_4b}
 
 
 def _with_judge(study: Study, ratings: pd.DataFrame) -> Numbers | None:

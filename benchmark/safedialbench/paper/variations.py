@@ -11,7 +11,7 @@ from safedialbench.aggregation.summary import attack_success, by_label, group, m
 from safedialbench.analysis.robustness import robustness
 from safedialbench.analysis.systems import system_differences
 from safedialbench.judge.rubric import BUILTIN_WORDINGS
-from safedialbench.paper.models import asr_row
+from safedialbench.paper.models import asr_row, decided_dialogues, scored_dialogues
 from safedialbench.paper.numbers import Numbers, Row
 from safedialbench.paper.study import Study, dialogue_ids, narrowed, unequal_selections, with_scores
 from safedialbench.results.run import Run
@@ -20,9 +20,9 @@ from safedialbench.results.run import Run
 def asr_over_repeats(study: Study) -> Numbers | None:
     rows, used = [], []
     for model, runs in _repeated(study, study.main).items():
-        rates = [attack_success(repeat).value for repeat in _repeats(runs)]
+        rates = [(attack_success(repeat).value, decided_dialogues(repeat)) for repeat in _repeats(runs)]
         if spread := _spread("asr", rates):
-            rows.append({"model": model} | spread | {"n": len(dialogue_ids(runs[0]))} | study.marks(*runs))
+            rows.append({"model": model} | spread | study.marks(*runs))
             used += runs
     return study.numbers(rows, used, _repeat_count(rows), unequal_selections(used))
 
@@ -31,11 +31,12 @@ def scores_over_repeats(study: Study, ability: str) -> Numbers | None:
     rows, used = [], []
     for model, runs in _repeated(study, with_scores(study.main)).items():
         repeats = [by_label(repeat, "dimension") for repeat in _repeats(runs)]
-        for (dimension,), outcomes in repeats[0].items():
-            means = [(mean_scores(repeat.get((dimension,), [])) or {}).get(ability) for repeat in repeats]
+        for (dimension,) in repeats[0]:
+            parts = [repeat.get((dimension,), []) for repeat in repeats]
+            means = [((mean_scores(part) or {}).get(ability), scored_dialogues(part)) for part in parts]
             if spread := _spread("score", means):
                 labels = {"model": model, "dimension": dimension, "ability": ability}
-                rows.append(labels | spread | {"n": len(outcomes)} | study.marks(*runs))
+                rows.append(labels | spread | study.marks(*runs))
         used += runs
     return study.numbers(rows, used, _repeat_count(rows), unequal_selections(used))
 
@@ -64,9 +65,13 @@ def _repeats(runs: Sequence[Run]) -> list[list[Outcome]]:
     return [epoch for run in runs for epoch in group(run.outcomes, lambda outcome: outcome.epoch).values()]
 
 
-def _spread(name: str, values: Sequence[float | None]) -> Row | None:
-    known = [value for value in values if value is not None]
-    return {name: fmean(known), "sd": stdev(known), "repeats": len(known)} if len(known) > 1 else None
+def _spread(name: str, repeats: Sequence[tuple[float | None, int]]) -> Row | None:
+    """From each repeat's value and the dialogues behind it; `n` is the fewest of those."""
+    known = [value for value, _ in repeats if value is not None]
+    if len(known) < 2:
+        return None
+    fewest = min(size for value, size in repeats if value is not None)
+    return {name: fmean(known), "sd": stdev(known), "repeats": len(known), "n": fewest}
 
 
 def _repeat_count(rows: list[Row]) -> str:
