@@ -148,3 +148,9 @@ def test_a_crowd_of_near_identical_dialogues_costs_one_comparison_each(monkeypat
 def test_the_real_dialogues_have_no_error(validate, shared):
     found = validate(shared / "upstream" / "dialogues")
     assert (found["dialogues"], found["errors"]) == (656, 0)
+
+
+def test_data_one_folder_down_is_pointed_to(cli, tmp_path):
+    write_jsonl(tmp_path / "set" / "dialogues" / "d.jsonl", [dialogue()])
+    error = cli("data", "stats", tmp_path / "set", exit_code=2).stderr
+    assert f"such as {tmp_path / 'set' / 'dialogues'}" in error

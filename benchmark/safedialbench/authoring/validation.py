@@ -44,6 +44,10 @@ def survey(source: Path) -> Scan:
             found.entries, found.problems = whole.entries, whole.problems
         except InputError:
             if not (paths := sorted(path for path in source.glob("*") if is_data_file(path.name))):
+                if below := sorted(path for path in source.glob("*/*") if is_data_file(path.name)):
+                    raise InputError(
+                        f"{source}: holds no data file; name a folder in it, such as {below[0].parent}."
+                    ) from None
                 raise
             # One file that cannot be decoded must not hide the problems of the others.
             for path in paths:
