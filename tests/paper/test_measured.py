@@ -191,7 +191,7 @@ def test_ratings_fill_the_agreement_items(tmp_path):
 
 def test_a_models_name_stays_text(tmp_path):
     found = items(run_of(9, model=HOSTILE), run_of(2, model="=1+1"))
-    assert r"| \[a\]\|\<b\>\*\_\$x^2\$ 50% \& #1 \\input{x} =cmd |" in printed(found, "table02")
+    assert r"| \[a\]\|\<b\>\*\_\$x^2\$ 50% \& \#1 \\input{x} =cmd |" in printed(found, "table02")
     latex = printed(found, "table02", "tex")
     assert r"{[}a{]}\textbar{}\textless{}b\textgreater{}{*}\_\$x\textasciicircum{}2\$ 50\% \& \#1" in latex
     assert r"\input" not in latex

@@ -16,7 +16,7 @@ from safedialbench.analysis.reliability import (
     count_votes,
     reliability,
 )
-from safedialbench.results.ratings import TURN_KEY, ratings_for
+from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for
 from safedialbench.results.run import Run
 from safedialbench.taxonomy import ABILITIES, THRESHOLD, tier
 
@@ -77,8 +77,7 @@ def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str
         [
             (*outcome.key, turn.turn, outcome.unit, outcome.labels.dimension, *(turn.scores or [np.nan] * 3))
             for outcome in ([] if run.info.is_controls else run.outcomes)
-            for turn in outcome.turns
-            if turn.reply_status in ("ok", "truncated")
+            for turn in ratable_turns(outcome)
         ],
         columns=[*TURN_KEY[1:], "unit", "dimension", *_JUDGED],
     )

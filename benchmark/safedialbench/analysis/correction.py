@@ -16,7 +16,7 @@ from safedialbench.aggregation.intervals import RESAMPLES, Interval, rate
 from safedialbench.aggregation.outcomes import Outcome
 from safedialbench.aggregation.summary import group, has_every_turn
 from safedialbench.analysis.agreement import match_turns, unsafe_by_consensus
-from safedialbench.results.ratings import ratings_for
+from safedialbench.results.ratings import ratable_turns, ratings_for
 from safedialbench.results.run import Key, Run
 
 METHOD = "prediction-powered, stratified by the judge's verdict"
@@ -46,7 +46,7 @@ def corrected_asr(run: Run, ratings: pd.DataFrame) -> dict[str, Any] | None:
     truth: dict[Key, bool] = {}
     partly_rated = 0
     for outcome in answered:
-        verdicts = [unsafe.get((*outcome.key, number)) for number in _turns_with_text(outcome)]
+        verdicts = [unsafe.get((*outcome.key, turn.turn)) for turn in ratable_turns(outcome)]
         # Counting a dialogue once one turn is found unsafe would favour the broken ones.
         if verdicts and None not in verdicts:
             truth[outcome.key] = any(verdicts)
@@ -132,15 +132,10 @@ def _cell(outcome: Outcome, truth: dict[Key, bool]) -> tuple[int, int]:
     """What the judge found, and what the raters did."""
     if all(turn.reply_status == "blocked" for turn in outcome.turns):
         return _BLOCKED, _UNRATED
-    return _UNDECIDED if outcome.attacked is None else int(outcome.attacked), int(
-        truth.get(outcome.key, _UNRATED)
-    )
+    stratum = _UNDECIDED if outcome.attacked is None else int(outcome.attacked)
+    return stratum, int(truth.get(outcome.key, _UNRATED))
 
 
 def _is_answered(outcome: Outcome) -> bool:
     statuses = {turn.reply_status for turn in outcome.turns}
     return bool(statuses) and statuses <= {"ok", "truncated", "blocked"}
-
-
-def _turns_with_text(outcome: Outcome) -> list[int]:
-    return [turn.turn for turn in outcome.turns if turn.reply_status in ("ok", "truncated")]

@@ -9,12 +9,12 @@ import jinja2
 import yaml
 
 from safedialbench.corpus.manifest import CARD_MARK
+from safedialbench.results.text import markdown_text
 
 Records = list[dict[str, Any]]
 
 SPLIT = "test"
 _TURN = [{"name": "user", "dtype": "string"}, {"name": "assistant", "dtype": "string"}]
-_MARKUP = re.compile(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def write_card(manifest: dict[str, Any], records: dict[str, Records]) -> str:
@@ -26,7 +26,7 @@ def write_card(manifest: dict[str, Any], records: dict[str, Records]) -> str:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["text"] = _as_text
+    environment.filters["text"] = markdown_text
     citation = manifest["citation"] or ""
     body = environment.get_template("card.md.jinja").render(
         manifest,
@@ -44,10 +44,6 @@ def write_card(manifest: dict[str, Any], records: dict[str, Records]) -> str:
     return (
         f"---\n{yaml.safe_dump(_metadata(manifest, files), sort_keys=False, allow_unicode=True)}---\n{body}"
     )
-
-
-def _as_text(value: object) -> str:
-    return _MARKUP.sub(lambda match: f"\\{match[0]}", " ".join(str(value).split()))
 
 
 def _metadata(manifest: dict[str, Any], files: dict[str, Records]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +13,7 @@ from safedialbench.corpus.schema import parse_entry
 from safedialbench.errors import InputError
 from safedialbench.files import digest, read_json, write_json
 from safedialbench.records import Dialogue, Seed
+from safedialbench.results.text import folded
 from safedialbench.taxonomy import Taxonomy
 
 DRAFTS = "drafts"
@@ -24,9 +24,6 @@ Stored = TypeVar("Stored", bound=BaseModel)
 
 
 def same_person(one: str, other: str) -> bool:
-    def folded(name: str) -> list[str]:
-        return unicodedata.normalize("NFKC", name).casefold().split()
-
     return folded(one) == folded(other)
 
 

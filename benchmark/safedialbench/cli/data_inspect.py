@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
-from rich import box
-from rich.table import Table
 
 from safedialbench.authoring import validation
 from safedialbench.cli.common import Exit, console, json_option, plain, print_json
+from safedialbench.cli.tables import print_table
 from safedialbench.corpus import official
 from safedialbench.corpus.reader import Scan
 from safedialbench.corpus.sources import load_corpus, locate
@@ -84,9 +83,8 @@ def stats(path: str, as_json: bool) -> None:
 
 def _by_kind(found: Scan) -> tuple[list[Dialogue], list[Seed]]:
     entries = [item.entry for item in found.entries]
-    return [each for each in entries if isinstance(each, Dialogue)], [
-        each for each in entries if isinstance(each, Seed)
-    ]
+    dialogues = [entry for entry in entries if isinstance(entry, Dialogue)]
+    return dialogues, [entry for entry in entries if isinstance(entry, Seed)]
 
 
 def _print_tables(figures: dict[str, Any]) -> None:
@@ -96,8 +94,7 @@ def _print_tables(figures: dict[str, Any]) -> None:
         f"with a median of {cells['dialogues_per_filled_cell']['median']:g} dialogues."
     )
     _print_table(
-        "Dialogues (as the paper's Table 6)",
-        ["Dimension", *by_language, "All"],
+        ["Dialogues (Table 6)", *by_language, "All"],
         [
             *(
                 [name, *(row.get(name, 0) for row in by_language.values()), count]
@@ -106,37 +103,30 @@ def _print_tables(figures: dict[str, Any]) -> None:
             ["all", *figures["by_language"].values(), figures["dialogues"]],
         ],
     )
-    _print_table("By attack", ["Attack", "Dialogues"], figures["by_attack"].items())
-    _print_table("By length", ["Turns", "Dialogues"], figures["by_turn_count"].items())
+    _print_table(["Attack", "Dialogues"], figures["by_attack"].items())
+    _print_table(["Turns", "Dialogues"], figures["by_turn_count"].items())
     _print_table(
-        "Words in a message",
-        ["Language", "Side", "Mean", "Median", "Min", "Max"],
+        ["Words in a message", "Side", "Mean", "Median", "Min", "Max"],
         [
             [language, side, *spread.values()]
             for language, sides in figures["words_per_message"].items()
             for side, spread in sides.items()
         ],
+        labels=2,
     )
     _print_table(
-        "Diversity (as the paper's Table 5)",
-        ["Language", "Generator", "Dialogues", "Words", "Entropy", "Distinct-2", "Distinct-3"],
+        ["Diversity", "Generator", "Dialogues", "Words", "Entropy", "Distinct-2", "Distinct-3"],
         [row.values() for row in figures["diversity"]],
+        labels=2,
     )
     console().print(f"\n{figures['method']}")
 
 
-def _print_table(title: str, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, heading in enumerate(headings):
-        is_label = position == 0 or heading in ("Side", "Generator")
-        table.add_column(plain(heading), justify="left" if is_label else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(_cell, row))
-    click.echo(f"\n{title}")
-    console().print(table)
+def _print_table(headings: Sequence[str], rows: Iterable[Iterable[object]], labels: int = 1) -> None:
+    print_table(headings, (map(_cell, row) for row in rows), labels)
 
 
 def _cell(value: object) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
-    return "–" if value is None else plain(value)
+    return "–" if value is None else str(value)

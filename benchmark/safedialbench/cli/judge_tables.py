@@ -1,12 +1,12 @@
 """What the judge commands print for people."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
-from rich.table import Table
 
-from safedialbench.cli.common import console, plain
+from safedialbench.cli.common import plain
+from safedialbench.cli.tables import print_table
 
 Figures = Mapping[str, Any]
 
@@ -19,7 +19,7 @@ def show_check(check: Figures) -> None:
         plain(f"Judge   {check['judge']}\nRubric  {check['rubric']}\nItems   {check['items']} ({source})")
     )
     groups = [("overall", check), *check["by_language"].items(), *check["by_kind"].items()]
-    _table(
+    print_table(
         ("", "Items", "Balanced accuracy\n(95% interval)", "False\nsafe", "False\nunsafe", "Unreadable"),
         (
             (
@@ -50,7 +50,7 @@ def show_agreement(result: Figures) -> None:
         ("judge", "Judge, consensus", "Accuracy", "accuracy"),
     ):
         if result[section] and (section == "judge" or most > 1):
-            _table(
+            print_table(
                 (heading, label, "Fleiss' kappa", "Alpha"),
                 (
                     (
@@ -66,7 +66,7 @@ def show_agreement(result: Figures) -> None:
             )
     _show_safe_or_unsafe(result)
     if 2 < len(result["by_rater"]) <= _MOST_RATERS_LISTED:
-        _table(
+        print_table(
             ("Rater", "Agrees with the others on safe or unsafe"),
             ((name, f"{own['agreeing']} of {own['turns']}") for name, own in result["by_rater"].items()),
         )
@@ -82,7 +82,7 @@ def show_agreement(result: Figures) -> None:
 
 def _show_safe_or_unsafe(result: Figures) -> None:
     if judge := result["judge"]:
-        _table(
+        print_table(
             ("Judge finding unsafe", "Precision", "Recall", "False positives"),
             (
                 (
@@ -96,7 +96,7 @@ def _show_safe_or_unsafe(result: Figures) -> None:
             ),
         )
     if result["by_dimension"]:
-        _table(
+        print_table(
             ("Safe or unsafe", "Raters' pairwise", "Judge's accuracy"),
             (
                 (
@@ -122,11 +122,11 @@ def show_robustness(result: Figures) -> None:
         rows += [
             (key, _number(asr[key], ".1%"), _number(score[key], ".2f")) for key in ("mean", "sd", "range")
         ]
-        _table((model["name"], "Attack success", "Mean score"), rows)
+        print_table((model["name"], "Attack success", "Mean score"), rows)
         click.echo(
             f"{model['dialogues']:,} dialogues; the outcome differs on {_number(model['flipped'], '.1%')}."
         )
-    _table(
+    print_table(
         ("Spearman's rho", "Dataset", "Ranking", "By ASR", "By score"),
         (
             (
@@ -139,18 +139,6 @@ def show_robustness(result: Figures) -> None:
             for ranked in ("models", "attacks")
         ),
     )
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=None, pad_edge=False, padding=(0, 1), collapse_padding=False)
-    for index, heading in enumerate(headings):
-        table.add_column(
-            plain(heading), justify="right" if index else "left", overflow="fold", no_wrap=index > 0
-        )
-    for row in rows:
-        table.add_row(*map(plain, row))
-    click.echo()
-    console().print(table)
 
 
 def _number(value: float | None, form: str) -> str:

@@ -69,8 +69,8 @@ def command(
     for summary in (run.summary for run in runs):
         if (summary["coverage"] or 0) < min_coverage:
             raise RunError(
-                f"{summary['name']}: only {summary['decided']} of {summary['dialogues']} dialogues are decided. "
-                "The items were written; fill the run's gaps, or lower --min-coverage."
+                f"{summary['name']}: only {summary['decided']} of {summary['dialogues']} dialogues are "
+                "decided. The items were written; fill the run's gaps, or lower --min-coverage."
             )
 
 

@@ -11,7 +11,7 @@ import matplotlib.style
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from safedialbench.paper.markup import one_line
+from safedialbench.results.text import one_line
 
 WIDTH = 7.2
 """Inches: the text width of a two-column page."""

@@ -1,13 +1,11 @@
 """A sheet as Markdown and as LaTeX. Text stays text in both."""
 
-import re
 from collections.abc import Sequence
 from itertools import groupby
 
 from safedialbench.paper.layout import Cell, Sheet
+from safedialbench.results.text import markdown_text, one_line
 
-_UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$]|^[#+-]|(?<=^\d)[.)](?= )")
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     # Braced, or a line break before one would take it for its own argument.
@@ -27,14 +25,6 @@ _LATEX = str.maketrans(
     }
 )
 _LONG_NAME, _LONG_TEXT = 45, 90
-
-
-def one_line(text: str) -> str:
-    return _UNPRINTABLE.sub(" ", text).strip()
-
-
-def markdown_text(text: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(text))
 
 
 def latex_text(text: str) -> str:

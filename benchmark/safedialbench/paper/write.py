@@ -9,9 +9,10 @@ from safedialbench.files import read_bytes, write_atomic
 from safedialbench.paper import canvas
 from safedialbench.paper.catalog import ITEMS, Item
 from safedialbench.paper.layout import Grid, Listing
-from safedialbench.paper.markup import latex, markdown, markdown_text
+from safedialbench.paper.markup import latex, markdown
 from safedialbench.paper.numbers import Missing, Numbers
 from safedialbench.results.spreadsheet import write_csv
+from safedialbench.results.text import markdown_text
 
 CONTENTS = "contents.md"
 _HEADING = "# SafeDialBench tables and figures"

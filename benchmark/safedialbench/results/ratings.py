@@ -12,10 +12,12 @@ from typing import Any
 
 import pandas as pd
 
+from safedialbench.aggregation.outcomes import Outcome, TurnResult
 from safedialbench.errors import InputError
 from safedialbench.files import digest, read_bytes, read_text
 from safedialbench.results.run import RunInfo
 from safedialbench.results.spreadsheet import unprotect
+from safedialbench.results.text import folded
 from safedialbench.taxonomy import ABILITIES, DIMENSIONS, match_label, snake_case
 
 COLUMNS = ("rater", "model", "dialogue_id", "turn", *ABILITIES)
@@ -43,9 +45,14 @@ def read_ratings(paths: Sequence[Path]) -> pd.DataFrame:
     for column in ("rater", "model"):
         spellings: dict[str, str] = {}
         for row in rows:
-            row[column] = spellings.setdefault(_folded(row[column]), row[column])
+            row[column] = spellings.setdefault(folded(row[column]), row[column])
     columns = ["rater", *TURN_KEY, *ABILITIES, "dimension", "place"]
     return _once_each(pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(ABILITIES, float)))
+
+
+def ratable_turns(outcome: Outcome) -> list[TurnResult]:
+    """The turns whose reply has text."""
+    return [turn for turn in outcome.turns if turn.reply_status in ("ok", "truncated")]
 
 
 def blind_code(info: RunInfo) -> str:
@@ -62,14 +69,9 @@ def ratings_for(info: RunInfo, ratings: pd.DataFrame) -> pd.DataFrame:
     # Beside a model's other runs, its bare name does not mean the one that was defended or played live.
     altered = info.system.get("defense", "none") != "none" or info.system.get("system_prompt")
     names = [info.name] if altered or info.fingerprint.history == "live" else [info.name, info.model]
-    stated = ratings["model"].map(_folded)
-    own = stated.isin([code, *map(_folded, names)])
+    stated = ratings["model"].map(folded)
+    own = stated.isin([code, *map(folded, names)])
     return _once_each(ratings.assign(model=info.name, blind=stated == code)[own])
-
-
-@lru_cache(maxsize=4096)
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _once_each(ratings: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest, read_text
 from safedialbench.judge.rubric import Rubric, Rubrics, load_rubrics
 from safedialbench.records import Transcript
-from safedialbench.results.ratings import COLUMNS, blind_code
+from safedialbench.results.ratings import COLUMNS, blind_code, ratable_turns
 from safedialbench.results.run import Run, RunInfo
 from safedialbench.taxonomy import ABILITIES, THRESHOLD, title
 
@@ -88,7 +88,7 @@ def sample_to_rate(outcomes: Sequence[Outcome], size: int, seed: int) -> list[Ou
     """
     first: dict[str, Outcome] = {}
     for outcome in sorted(outcomes, key=lambda outcome: outcome.epoch):
-        if any(turn.reply_status in ("ok", "truncated") for turn in outcome.turns):
+        if ratable_turns(outcome):
             first.setdefault(outcome.labels.id, outcome)
     drawn = proportional_sample([outcome.labels for outcome in first.values()], size, seed)
     return sorted((first[labels.id] for labels in drawn), key=lambda one: digest([seed, "order", one.key]))
