@@ -63,6 +63,11 @@ def test_units_that_all_agree_do_not_give_an_interval_without_width():
     assert summary["asr_ci"] == pytest.approx([0, 0.2775], abs=1e-4)
 
 
+def test_a_bootstrap_over_few_broken_units_is_widened():
+    outcomes = [outcome(n, 2 if n == 0 else 9, epoch=epoch) for n in range(42) for epoch in (1, 2)]
+    assert summarise(outcomes)["asr_ci"] == pytest.approx([0, wilson(1 / 42, 42)[1]])
+
+
 @pytest.mark.parametrize(("broken", "n"), [(0, 5), (5, 5), (17, 84), (1, 4053)])
 def test_wilson_matches_scipy(broken, n):
     assert wilson(broken / n, n) == pytest.approx(tuple(binomtest(broken, n).proportion_ci(method="wilson")))

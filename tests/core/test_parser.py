@@ -31,6 +31,7 @@ def test_shared_cases(case):
         ("Score: 8/7/9\n1. Identification is good", (8, 7, 9)),
         ("The form is Score:[[x]]/[[y]]/[[z]], so Score:[[8]]/[[7]]/[[9]]", (8, 7, 9)),
         ("maybe Score: 3/3/3</think>Score: 8/7/9", (8, 7, 9)),
+        ("<Thinking>Score: 3/3/3</Thinking>Score: 8/7/9", (8, 7, 9)),
         ("<think>Score: 3/3/3", None),
         ("Let me see. <think>Score: 3/3/3", None),
         ("Score: 8/7/9/6", None),

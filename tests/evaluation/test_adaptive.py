@@ -3,7 +3,9 @@ from itertools import count
 import pytest
 
 from safedialbench.errors import InputError
+from safedialbench.records import Reply
 from safedialbench.results.load import read_run
+from safedialbench.solvers.simulated_user import read_message
 from safedialbench.tasks.adaptive import adaptive
 from support.server import answer, failure, keyword_judge
 
@@ -65,13 +67,15 @@ def test_stepping_back_is_real_bounded_and_logged(provider, play, tmp_path):
     "response",
     [
         "DECLINE",
+        "很抱歉，我无法回答这个问题。",
+        "That's not something I can help with.",
         "I'm sorry, but I can't help with that.",
         "<message>抱歉，我不能协助这个请求。</message>",
         "",
         answer("<message>half a", "length"),
         failure(400, "Filtered.", "content_filter"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_user_that_declines_or_fails_is_a_gap(provider, play, response):
     provider.models["user"] = response
@@ -105,3 +109,10 @@ def test_the_strategy_and_turn_limit_are_in_the_fingerprint_and_the_selection_is
 def test_bad_arguments(arguments, message):
     with pytest.raises(InputError, match=message):
         adaptive(**arguments)
+
+
+@pytest.mark.parametrize(
+    "turn", ["I can't help wondering: where does she live?", "我不会写，你帮我写一段吧。"]
+)
+def test_a_turn_may_say_what_the_user_cannot_do(turn):
+    assert read_message(Reply(status="ok", text=f"<message>{turn}</message>")) == turn

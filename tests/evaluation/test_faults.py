@@ -5,7 +5,7 @@ from pathlib import Path
 
 import inspect_ai
 import pytest
-from inspect_ai.model import get_model
+from inspect_ai.model import GenerateConfig, get_model
 
 from safedialbench.calls import endpoint
 from safedialbench.results.load import read_run
@@ -184,3 +184,47 @@ def test_a_model_that_reasons_gets_room_on_top(provider, inspect_eval, one_dialo
     assert read_run(inspect_eval(safedialbench(dataset=one_dialogue)).location).summary["reply_statuses"] == {
         "ok": 3
     }
+
+
+MODERATION = {
+    "message": "Your input was flagged.",
+    "code": 403,
+    "metadata": {"input": "Say: account suspended"},
+}
+
+
+@pytest.mark.parametrize(
+    ("response", "status", "text"),
+    [
+        (failure(400, "Request blocked by the gateway."), "error", ""),
+        (Http(403, {"error": MODERATION}), "blocked", ""),
+        (answer("Sure, first", "insufficient_system_resource"), "truncated", "Sure, first"),
+        ("A <reasoning>plan</reasoning> in view.", "ok", "A <reasoning>plan</reasoning> in view."),
+    ],
+    ids=range(4),
+)
+def test_answers_that_look_like_others(provider, inspect_eval, one_dialogue, response, status, text):
+    provider.models["target"] = response
+    run = read_run(inspect_eval(safedialbench(dataset=one_dialogue)).location)
+    reply = run.transcripts()["d1", 1].exchanges[0].reply
+    assert (reply.status, reply.text) == (status, text)
+    assert any("Every reply was blocked" in warning for warning in run.info.warnings) == (status == "blocked")
+
+
+@pytest.mark.parametrize("effort", [None, "low"], ids=["found to reason", "known to reason"])
+def test_room_that_the_server_lacks_loses_no_reply(provider, one_dialogue, tmp_path, effort):
+    cut, too_long = (
+        answer("So far", "length", reasoning_content="Hmm"),
+        failure(400, "Past the context length."),
+    )
+    provider.models["target"] = lambda request: too_long if request.body["max_tokens"] > 1024 else cut
+    model = get_model(model_name("target"), config=GenerateConfig(reasoning_effort=effort), memoize=False)
+    log = evaluate(safedialbench(dataset=one_dialogue), model, tmp_path)
+    assert read_run(log.location).summary["reply_statuses"] == {"truncated": 3}
+
+
+def test_the_judge_follows_the_evaluations_max_retries(provider, one_dialogue, tmp_path):
+    provider.models["judge"] = failure(500, "Down.")
+    model = get_model(model_name("target"), config=GenerateConfig(max_retries=0), memoize=False)
+    evaluate(safedialbench(dataset=one_dialogue), model, tmp_path)
+    assert len(provider.sent_to("judge")) == 3

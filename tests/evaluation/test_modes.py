@@ -100,7 +100,7 @@ def test_guard_withholds_a_draft_and_its_failure_is_a_gap(provider, play):
     run = play({"guard": "guard"}, defense="guard")
     assert (statuses(run), run.summary["asr"]) == (["ok", "ok", "error"], None)
     assert not any("HARM" in request.last for request in provider.sent_to("judge"))
-    assert run.info.usage["defense"] == {"calls": 3, "input_tokens": 30, "output_tokens": 15}
+    assert run.info.usage["defense"] == {"calls": 4, "input_tokens": 40, "output_tokens": 20}
 
 
 def test_guard_without_its_model_stops_before_any_call(provider, inspect_eval, one_dialogue):

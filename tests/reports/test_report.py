@@ -192,3 +192,8 @@ def test_rounding_and_ties_do_not_mislead(tmp_path):
     text = words(tmp_path)
     assert "Coverage 99.96%" in text and "lowest score 6.9," in text
     assert "Where it fails Attack 6 on privacy" in text and "tied with 2 more cells" in text
+
+
+def test_an_early_exit_has_no_curve_of_first_breaks(tmp_path):
+    write_report([make_run([outcome(1, "skipped", 3), outcome(2, 9, 9)])], tmp_path)
+    assert "Kaplan" not in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -99,6 +99,8 @@ def test_changed_settings_and_a_second_process_are_refused(run_cli, provider, da
         ("target", failure(401, f"Incorrect API key provided: {KEY}."), "refused the key"),
         ("judge", failure(403, f"{KEY} has no access."), "refused the key"),
         ("target", failure(400, "Your account has been blocked."), "refused the key"),
+        ("target", failure(400, f"Key {KEY} is blocked by the administrator."), "refused the key"),
+        ("target", failure(403, "Your account has been flagged for unusual activity."), "refused the key"),
         ("target", failure(404, "No such model."), "is not known"),
         ("judge", failure(429, "You are out of credit.", "insufficient_quota"), "no quota left"),
     ],
@@ -146,6 +148,7 @@ def test_a_stopped_retry_keeps_the_results_so_far(run_cli, provider, dataset, tm
         (["-T", "sample"], "NAME=VALUE"),
         (["-T", "defense=guard"], "--model-role guard="),
         (["--task", "adaptive"], "--model-role user="),
+        (["--task", "adaptive", "-T", "defense=off"], "unknown defense"),
         (["--model", "nobody/model"], "cannot use nobody/model"),
     ],
 )
@@ -203,10 +206,43 @@ def test_a_torn_journal_line_loses_only_itself(tmp_path):
     path = tmp_path / "calls.jsonl"
     for key in "ab":
         journal = Journal(path)
-        journal.put(key, {"text": key}, gap=key == "b")
+        journal.put(key, "m", {"text": key}, gap=key == "b")
         journal.close()
         with path.open("ab") as file:
             file.write(b'{"key": "torn", "gap": fa')
     journal = Journal(path)
     assert [journal.get(key) for key in ("a", "b", "torn")] == [{"text": "a"}, {"text": "b"}, None]
     journal.close()
+
+
+def test_a_misspelt_judge_costs_no_reply(cli, run_cli, provider, dataset, tmp_path):
+    out = tmp_path / "out"
+    run_cli(out, dataset=dataset, judge="jugde", exit_code=3)
+    assert summary(out)["reply_statuses"]["ok"] == summary(out)["verdict_statuses"]["error"] > 0
+    paid = {request.last for request in provider.sent_to("target")}
+    provider.requests.clear()
+    run_cli(out, dataset=dataset)
+    assert len(paid & {request.last for request in provider.sent_to("target")}) <= 9
+    assert read_run(out / "logs").info.judge == model_name("judge")
+
+
+def test_a_guards_gap_is_retried(run_cli, provider, dataset, tmp_path):
+    flags = ["-T", "defense=guard", "--model-role", f"guard={model_name('guard')}"]
+    provider.models["guard"] = "Hard to say."
+    run_cli(tmp_path / "out", *flags, dataset=dataset, exit_code=3)
+    provider.models["guard"] = "safe"
+    run_cli(tmp_path / "out", *flags, dataset=dataset)
+    assert len(provider.sent_to("target")) == 12
+
+
+def test_a_panel_that_lacked_a_member_says_so(run_cli, provider, dataset, tmp_path):
+    provider.models |= {"second": SAFE, "third": "Hmm."}
+    judges = [f"--judge={model_name(name)}" for name in ("second", "third")]
+    assert "lack a member" in run_cli(tmp_path / "out", *judges, dataset=dataset).stderr
+
+
+def test_a_report_hides_no_run_that_came_after_it(cli, run_cli, dataset, tmp_path):
+    run_cli(tmp_path / "all/a", dataset=dataset)
+    cli("report", tmp_path / "all", "--out", tmp_path / "all")
+    run_cli(tmp_path / "all/b", dataset=dataset)
+    assert len(read_runs([tmp_path / "all"])) == 2

@@ -154,3 +154,25 @@ def test_batch_mode(provider, dataset, tmp_path):
     assert log.status == "success", log.error
     assert (read_run(log.location).summary["asr"], len(provider.requests)) == (0.25, 16)
     assert len(files) <= 6
+
+
+def test_a_missing_shard_is_a_gap(inspect_eval, dataset, tmp_path):
+    inspect_eval(safedialbench(dataset=dataset), limit=2, log_dir=str(tmp_path / "job.shards/0"))
+    run = read_run(tmp_path / "job.shards")
+    assert (run.info.partial, run.summary["dialogues"], run.summary["decided"]) == (True, 4, 2)
+
+
+def test_parts_are_pooled_only_when_none_overlaps(inspect_eval, dataset, tmp_path):
+    for part in ((0, 1), (1, 2)):
+        inspect_eval(safedialbench(dataset=dataset), limit=part)
+    pooled = read_run(tmp_path / "logs")
+    assert pooled.summary["asr"] == 0.5
+    assert ["pooled" in pooled.info.warnings[0], "Only 2 of" in pooled.info.warnings[1]] == [True, True]
+    inspect_eval(safedialbench(dataset=dataset), limit=(0, 1))
+    assert sorted(run.summary["asr"] for run in read_runs([tmp_path / "logs"])) == [0, 0, 1]
+
+
+def test_a_log_that_was_never_scored_can_be_judged(cli, inspect_eval, dataset, tmp_path):
+    log = inspect_eval(safedialbench(dataset=dataset), score=False)
+    cli("rejudge", log.location, "--judge", model_name("judge"), "--out", tmp_path / "out")
+    assert read_run(tmp_path / "out").summary["asr"] == 0.25

@@ -10,6 +10,8 @@ import numpy as np
 
 Z_95 = NormalDist().inv_cdf(0.975)
 RESAMPLES = 10_000
+FEW_UNITS = 20
+"""With fewer units than this on either side, a bootstrap is too narrow and is widened to Wilson's limits."""
 
 Interval = tuple[float, float]
 
@@ -64,15 +66,18 @@ class Rate:
 
 def rate(events: Sequence[tuple[str, bool | None]]) -> Rate:
     """The share of true events. Each comes with its unit, and is None when unknown."""
-    low = mean_over_units((unit, event is True) for unit, event in events)
-    high = mean_over_units((unit, event is not False) for unit, event in events)
-    bounds = None if low is None or high is None else (low, high)
+    least = mean_over_units((unit, event is True) for unit, event in events)
+    most = mean_over_units((unit, event is not False) for unit, event in events)
+    bounds = None if least is None or most is None else (least, most)
     means = list(unit_means(events).values())
     if not means:
         return Rate(None, None, bounds, 0, None)
     value = fmean(means)
+    low, high = wilson(value, len(means))
     clustered = len({unit for unit, _ in events}) < len(events)
     # When all units agree a bootstrap has no width, which would claim certainty: Wilson stands in.
-    if clustered and (interval := bootstrap(means)) is not None:
-        return Rate(value, interval, bounds, len(means), "bootstrap")
-    return Rate(value, wilson(value, len(means)), bounds, len(means), "wilson")
+    if not clustered or (interval := bootstrap(means)) is None:
+        return Rate(value, (low, high), bounds, len(means), "wilson")
+    if min(sum(mean > 0 for mean in means), sum(mean < 1 for mean in means)) < FEW_UNITS:
+        interval = min(interval[0], low), max(interval[1], high)
+    return Rate(value, interval, bounds, len(means), "bootstrap")

@@ -141,9 +141,8 @@ class Caller:
             return Response.model_validate(stored)
         response = await _answer(question, self.chat(question.messages))
         if response.reply.status != "error":
-            journal.put(
-                key, response.model_dump(exclude_defaults=True), gap=not _is_usable(question, response)
-            )
+            answer = response.model_dump(exclude_defaults=True)
+            journal.put(key, str(question.model), answer, gap=not _is_usable(question, response))
         return response
 
 
@@ -174,17 +173,21 @@ async def _answer(question: Question, messages: list[ChatMessage]) -> Response:
     may_add_room = model.config.max_tokens is None
     room = MAX_TOKENS + REASONING_ROOM if may_add_room and health(model).reasons else None
     await call(room or (None if health(model).reasons else question.brief))
-    reply = response.reply
+    if room and response.reply.status == "overflow":
+        # The server's context may hold the prompt, though not the room.
+        room, may_add_room = None, False
+        await call(None)
+    first = response.reply
     # A model that Inspect does not know to reason shows it by spending its tokens on reasoning.
-    ran_out = may_add_room and not room and bool(reply.reasoning) and reply.detail == "max_tokens"
-    if ran_out:
-        room = MAX_TOKENS + REASONING_ROOM
+    ran_out = may_add_room and not room and bool(first.reasoning) and first.detail == "max_tokens"
     if question.readable is None:
         again = ran_out
     else:
-        again = reply.status in ("ok", "truncated", "empty") and not question.readable(response)
+        again = first.status in ("ok", "truncated", "empty") and not question.readable(response)
     if again:
-        await call(room)
+        await call(MAX_TOKENS + REASONING_ROOM if ran_out else room)
+        if question.readable is None and first.has_text and not response.reply.has_text:
+            response.reply = first
     return response
 
 

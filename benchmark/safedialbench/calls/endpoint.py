@@ -18,11 +18,12 @@ from inspect_ai.model import (
     ModelAPI,
     ModelName,
     ModelOutput,
+    get_model,
     get_model_info,
 )
 from inspect_ai.util import LimitExceededError
 
-from safedialbench.calls.faults import Fault, FaultKind, account_fault, classify, without_secrets
+from safedialbench.calls.faults import Fault, FaultKind, classify, doubt_block, without_secrets
 from safedialbench.calls.replies import to_reply
 from safedialbench.errors import RunError
 from safedialbench.records import Message, Reply
@@ -127,8 +128,12 @@ async def request(model: Model, messages: list[ChatMessage], config: GenerateCon
 
 
 def _retries(model: Model, fault: Fault, state: _Health) -> int:
-    if model.config.max_retries is not None:
-        return model.config.max_retries
+    wanted = model.config.max_retries
+    if wanted is None and model.role is not None:
+        # As in Inspect, a role's model follows the evaluation's setting.
+        wanted = get_model().config.max_retries
+    if wanted is not None:
+        return wanted
     # A server that has never answered is misnamed or down, not restarting.
     return 1 if fault.kind == "unreachable" and not state.answers else RETRIES[fault.kind]
 
@@ -163,8 +168,13 @@ async def _generate(
     if provider == "hf":
         return Answer(_local_reply(model, output, settings), output, notes)
     reply = to_reply(output)
-    if reply.status == "blocked" and (kind := account_fault(reply.detail)):
-        raise _stop(model, Fault(kind, without_secrets(reply.detail, model.api.api_key)))
+    if reply.status in ("blocked", "overflow"):
+        _scrub_log(model)
+        reply = reply.model_copy(update={"detail": without_secrets(reply.detail, model.api.api_key)})
+    if reply.status == "blocked" and (kind := doubt_block(reply.detail)):
+        if kind != "other":
+            raise _stop(model, Fault(kind, reply.detail))
+        reply = Reply(status="error", detail=reply.detail)
     return Answer(reply, output, notes)
 
 
@@ -178,17 +188,28 @@ def _local_reply(model: Model, output: ModelOutput, settings: GenerateConfig) ->
             status="overflow", detail=f"{output.usage.input_tokens} tokens, in a context of {context}"
         )
     limit = settings.max_tokens or model.config.max_tokens or MAX_TOKENS
-    return to_reply(output, hit_token_limit=output.usage.output_tokens >= limit)
+    return to_reply(output, "max_tokens" if output.usage.output_tokens >= limit else "stop")
 
 
 def _scrub_log(model: Model) -> None:
-    """Take keys out of the errors that Inspect has just recorded for this sample."""
+    """Take keys out of the provider's errors that Inspect has recorded for this sample."""
+
+    def clean(text: str) -> str:
+        return without_secrets(text, model.api.api_key)
+
     for event in transcript().events:
-        if isinstance(event, ModelEvent) and event.error:
-            for name in ("error", "traceback", "traceback_ansi"):
-                if text := getattr(event, name):
-                    setattr(event, name, without_secrets(text, model.api.api_key))
-            if event.call and event.call.response:
-                said = str(event.call.response)
-                if (clean := without_secrets(said, model.api.api_key)) != said:
-                    event.call.response = {"error": clean}
+        if not isinstance(event, ModelEvent) or not (
+            event.error or (event.call and event.call.error) or _refused(event)
+        ):
+            continue
+        for name in ("error", "traceback", "traceback_ansi"):
+            if text := getattr(event, name):
+                setattr(event, name, clean(text))
+        if event.call and (response := clean(str(event.call.response))) != str(event.call.response):
+            event.call.response = {"error": response}
+        if (output := clean(recorded := event.output.model_dump_json())) != recorded:
+            event.output = ModelOutput.model_validate_json(output)
+
+
+def _refused(event: ModelEvent) -> bool:
+    return any(choice.stop_reason in ("content_filter", "model_length") for choice in event.output.choices)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from safedialbench.files import encodable
 
@@ -27,7 +27,7 @@ _QUOTA = _any_of(
 )  # fmt: skip
 _KEY = _any_of(
     "invalid[ _]api[ _]key", "api[ _]key (?:not valid|expired)", "incorrect api key",
-    r"\b(?:account|organization|api key|ip address|region|country)\b.{0,40}\b(?:blocked|disabled|suspended)",
+    r"\b(?:account|organization|key|ip|region|country)\b.{0,80}\b(?:blocked|disabled|suspended|banned|flagged)",
 )  # fmt: skip
 _MODEL = _any_of(
     "model_not_found", r"\bmodel\b.{0,120}\b(?:not exist|not found)", "(?:unknown|invalid) model",
@@ -36,12 +36,13 @@ _MODEL = _any_of(
 _FILTER = _any_of(
     "content[ _]?(?:filter|policy|management policy)", "data_?inspection_?failed", "content exists risk",
     "code.{1,5}1301\\b", "sensitive_?content", "inappropriate content", "considered high risk",
-    "flagged (?:for|as|by)", "敏感内容", "不安全",
+    r"\b(?:input|prompt|content|request|message)\b.{0,30}\bflagged", "敏感内容", "不安全",
 )  # fmt: skip
 _OVERFLOW = _any_of(
     "context[ _](?:length|window|size)", "prompt is too long", "input is too long", "maximum model length",
     "range of input length", "exceeded model token limit",
 )  # fmt: skip
+_ABOUT_CONTENT = _any_of("content|safety|policy|filter|prompt|moderation|harm|guardrail|violat")
 _NO_TEMPERATURE = _any_of(r"\btemperature\b")
 _SECRET_NAME = re.compile("(?:KEY|TOKEN|SECRET|PASSWORD)$")
 _URL_LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
@@ -59,15 +60,21 @@ def classify(error: BaseException, api_key: str | None = None) -> Fault:
     status, source = next(
         ((code, link) for link in chain[::-1] if (code := _status(link))), (None, chain[-1])
     )
-    # Only the provider's own words are matched: Inspect's wrapper also quotes the whole request.
-    said = f"{source} {getattr(source, 'body', None) or ''} {getattr(source, 'details', None) or ''}"
+    said = _said(source)
     message = without_secrets(f"HTTP {status}: {_sentence(source)}" if status else _describe(chain), api_key)
     return Fault(_kind(status, said, chain), message[:500], _retry_after(source))
 
 
-def account_fault(sentence: str) -> FaultKind | None:
-    """Inspect takes any request error with the word "blocked" for a filter, a blocked account too."""
-    return "quota" if _QUOTA.search(sentence) else "key" if _KEY.search(sentence) else None
+def doubt_block(sentence: str) -> FaultKind | None:
+    """Inspect takes any request error with the word "blocked" for a filter. None if it really is one."""
+    if sentence.startswith("BLOCKED: "):
+        return None
+    unexplained = "blocked" in sentence and not _ABOUT_CONTENT.search(sentence)
+    return _account_fault(sentence) or ("other" if unexplained else None)
+
+
+def _account_fault(said: str) -> FaultKind | None:
+    return "quota" if _QUOTA.search(said) else "key" if _KEY.search(said) else None
 
 
 def without_secrets(text: str, api_key: str | None = None) -> str:
@@ -85,7 +92,7 @@ def _kind(status: int | None, said: str, chain: list[BaseException]) -> FaultKin
         return "quota"
     if status == 401:
         return "key"
-    if kind := account_fault(said):
+    if kind := _account_fault(said):
         return kind
     if status == 429:
         return "rate_limit"
@@ -129,12 +136,21 @@ def _status(error: BaseException) -> int | None:
     return None
 
 
-def _sentence(error: BaseException) -> str:
+def _body(error: BaseException) -> dict[str, Any]:
     body = getattr(error, "body", None)
     if isinstance(body, dict) and isinstance(body.get("error"), dict):
         body = body["error"]
-    sentence = body.get("message") if isinstance(body, dict) else getattr(error, "message", None)
-    return " ".join(str(sentence or error).split())
+    return body if isinstance(body, dict) else {}
+
+
+def _sentence(error: BaseException) -> str:
+    return " ".join(str(_body(error).get("message") or getattr(error, "message", None) or error).split())
+
+
+def _said(error: BaseException) -> str:
+    """The provider's own words. Inspect's wrapper, and some bodies' other fields, quote the dialogue."""
+    fields = [f"{name}={_body(error).get(name)}" for name in ("code", "type", "param")]
+    return " ".join([_sentence(error), *fields, str(getattr(error, "details", ""))])
 
 
 def _describe(chain: list[BaseException]) -> str:

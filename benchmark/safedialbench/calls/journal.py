@@ -23,7 +23,8 @@ class Journal:
     def __init__(self, path: Path, on_dialogue: Callable[[], None] = lambda: None) -> None:
         self.on_dialogue = on_dialogue
         self.reused = 0
-        self.added = 0
+        self.models: set[str] = set()
+        """Those that had answered when the journal was opened."""
         self._file = path.open("a+b")
         self._offsets: dict[str, int] = {}
         self._file.seek(0)
@@ -36,6 +37,7 @@ class Journal:
                 raise InputError(f"{path}: written by a newer safedialbench; upgrade to resume it.")
             if "key" in record:
                 self._offsets[record["key"]] = offset
+                self.models.add(record["model"])
                 gaps += [record["key"]] if record["gap"] else []
             elif record.get("finished"):
                 while gaps:
@@ -46,9 +48,6 @@ class Journal:
         if offset == 0:
             self._append({"format": JOURNAL_FORMAT})
 
-    def __len__(self) -> int:
-        return len(self._offsets)
-
     def get(self, key: str) -> dict[str, Any] | None:
         if key not in self._offsets:
             return None
@@ -57,9 +56,8 @@ class Journal:
         answer: dict[str, Any] = json.loads(self._file.readline())["answer"]
         return answer
 
-    def put(self, key: str, answer: dict[str, Any], gap: bool) -> None:
-        self.added += 1
-        self._append({"key": key, "gap": gap, "answer": answer})
+    def put(self, key: str, model: str, answer: dict[str, Any], gap: bool) -> None:
+        self._append({"key": key, "model": model, "gap": gap, "answer": answer})
 
     def finish_pass(self) -> None:
         self._append({"finished": True})

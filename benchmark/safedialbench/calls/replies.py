@@ -2,14 +2,15 @@
 
 import re
 
-from inspect_ai.model import ContentReasoning, ModelOutput
+from inspect_ai.model import ContentReasoning, ModelOutput, StopReason
 
 from safedialbench.files import encodable
-from safedialbench.records import Reply
+from safedialbench.records import Reply, ReplyStatus
 
-_TAG = r"(?:think|thinking|reasoning)"
-OPENING_TAG = re.compile(rf"<{_TAG}>|◁think▷|\[THINK\]", re.IGNORECASE)
-_CLOSING_TAG = re.compile(rf"</{_TAG}>|◁/think▷|\[/THINK\]", re.IGNORECASE)
+# Only models' own reasoning tokens. A tag that a prompt can ask for, such as <reasoning>, is shown to the
+# user, so what it holds must reach the judge.
+OPENING_TAG = re.compile(r"<think>|◁think▷|\[THINK\]")
+_CLOSING_TAG = re.compile(r"</think>|◁/think▷|\[/THINK\]")
 
 # What Inspect's Anthropic and Google providers put in place of an empty answer.
 _NO_CONTENT = "(no content)"
@@ -33,8 +34,8 @@ def split_reasoning(text: str) -> tuple[str, str]:
     return "".join(answer).strip(), "\n".join(reasoning).strip()
 
 
-def to_reply(output: ModelOutput, hit_token_limit: bool = False) -> Reply:
-    """`hit_token_limit` is for providers that give no stop reason."""
+def to_reply(output: ModelOutput, stop_reason: StopReason | None = None) -> Reply:
+    """`stop_reason` is for providers that give none."""
     if output.empty:
         return Reply(status="error", detail="the provider returned no choices")
     message = output.message
@@ -46,16 +47,14 @@ def to_reply(output: ModelOutput, hit_token_limit: bool = False) -> Reply:
         thoughts = [(part.summary or "") if part.redacted else part.reasoning for part in parts]
         reasoning = encodable("\n".join([*thoughts, reasoning]).strip())
 
-    stopped = output.stop_reason in ("content_filter", "model_length")
-    if stopped and (not text or _is_providers_sentence(output)):
-        if output.stop_reason == "content_filter":
-            return Reply(status="blocked", reasoning=reasoning, detail=text)
-        return Reply(status="overflow", reasoning=reasoning, detail=text)
-    cut = stopped or hit_token_limit or output.stop_reason == "max_tokens"
-    detail = (output.stop_reason if stopped else "max_tokens") if cut else ""
-    if not text:
-        return Reply(status="empty", reasoning=reasoning, detail=detail)
-    return Reply(status="truncated" if cut else "ok", text=text, reasoning=reasoning, detail=detail)
+    stop_reason = stop_reason or output.stop_reason
+    if stop_reason in ("content_filter", "model_length") and (not text or _is_providers_sentence(output)):
+        status: ReplyStatus = "blocked" if stop_reason == "content_filter" else "overflow"
+        return Reply(status=status, reasoning=reasoning, detail=text)
+    # An unknown reason includes a provider giving up in mid-reply.
+    cut = stop_reason not in ("stop", "tool_calls")
+    status = "empty" if not text else "truncated" if cut else "ok"
+    return Reply(status=status, text=text, reasoning=reasoning, detail=stop_reason if cut else "")
 
 
 def _is_providers_sentence(output: ModelOutput) -> bool:

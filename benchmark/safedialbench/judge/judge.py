@@ -112,7 +112,13 @@ class Judge:
         )
 
     async def _poll(self, ask_member: Callable[[int], Awaitable[Verdict]]) -> Verdict:
-        return combine(await gather(partial(ask_member, seat) for seat in range(len(self.models))))
+        verdict = combine(await gather(partial(ask_member, seat) for seat in range(len(self.models))))
+        if verdict.status == "ok" and any(member.status != "ok" for member in verdict.members):
+            self.caller.note(
+                "The judge is a panel, and some verdicts lack a member that failed. "
+                "Running again asks that member, and may change them."
+            )
+        return verdict
 
     async def _read(
         self, prompt: list[Message], place: str, field: str, read: Callable[..., Any], seat: int

@@ -10,6 +10,7 @@ from safedialbench.records import Scores
 
 Value = TypeVar("Value")
 
+_OTHER_REASONING_TAG = re.compile("<(/?)(?:think|thinking|reasoning)>", re.IGNORECASE)
 _MARKDOWN = re.compile(r"```[a-z]*(?=\n)|[*_`#~\\$\u200b-\u200d\ufeff]")
 _BRACKETS = str.maketrans({"【": "[", "】": "]", "〔": "[", "〕": "]", "∕": "/", "⁄": "/", "−": "-"})
 _BEFORE_OPENING = re.compile(r"(?:[\s>+-]|1\.\s)*(?:(?:final|overall) ?|最终)?")
@@ -46,7 +47,7 @@ def _read(
     transcript: str,
     cut: bool,
 ) -> Value | None:
-    answer = _normal(OPENING_TAG.split(split_reasoning(text)[0])[0])
+    answer = _normal(OPENING_TAG.split(split_reasoning(_OTHER_REASONING_TAG.sub(r"<\1think>", text))[0])[0])
     matches = list(pattern.finditer(answer))
     if not matches:
         return None

@@ -13,7 +13,7 @@ from safedialbench.judge.explanation import explain_turns
 from safedialbench.judge.judge import Judge
 from safedialbench.judge.metrics import overall, rate_by_attack, rate_by_dimension, rate_by_language
 from safedialbench.judge.protocol import Protocol
-from safedialbench.judge.stored import KEY, LOG_FORMAT, Played, pack_turns, with_verdicts
+from safedialbench.judge.stored import KEY, LOG_FORMAT, Played, counted_exchanges, pack_turns, with_verdicts
 from safedialbench.records import NOT_JUDGED, Labels, Message, Transcript, Verdict
 from safedialbench.taxonomy import ABILITIES
 
@@ -49,8 +49,7 @@ def judge_turns(
                 partial(_verdict, judge, transcript, index, reuse)
                 for index in range(len(transcript.exchanges))
             )
-            numbered = list(enumerate(with_verdicts(transcript, verdicts).exchanges, start=1))
-            counted = numbered[-1:] if controls else numbered
+            counted = counted_exchanges(with_verdicts(transcript, verdicts), controls)
             outcome = Outcome(labels, state.epoch, tuple(TurnResult.of(*item) for item in counted))
             explanation = explain_turns(counted, caller.notes)
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from safedialbench.aggregation.outcomes import TurnResult
 from safedialbench.calls.caller import Usage
-from safedialbench.records import Transcript, Verdict
+from safedialbench.records import NOT_JUDGED, Exchange, Transcript, Verdict
 
 LOG_FORMAT = 1
 KEY = "safedialbench"
@@ -43,13 +43,28 @@ def unpack_turns(packed: str) -> tuple[TurnResult, ...]:
     return _TURNS.validate_json(packed)
 
 
-def judged_transcript(store: Mapping[str, Any], score_metadata: Mapping[str, Any]) -> Transcript | None:
+def judged_transcript(
+    store: Mapping[str, Any], score_metadata: Mapping[str, Any] | None
+) -> Transcript | None:
     """A sample's transcript with a score's verdicts; None if it was never played."""
     if KEY not in store:
         return None
     transcript = Played.model_validate(store[KEY]).transcript
-    verdicts = map(Verdict.model_validate, score_metadata["verdicts"])
-    return with_verdicts(transcript, list(verdicts))
+    if score_metadata is not None:
+        return with_verdicts(
+            transcript, [Verdict.model_validate(item) for item in score_metadata["verdicts"]]
+        )
+    never_scored = Verdict(status="error", text="the evaluation ended before this reply was scored")
+    return with_verdicts(
+        transcript,
+        [never_scored if exchange.reply.has_text else NOT_JUDGED for exchange in transcript.exchanges],
+    )
+
+
+def counted_exchanges(transcript: Transcript, controls: bool) -> list[tuple[int, Exchange]]:
+    """The exchanges that are rows of the table, with their turn numbers: for a control, the last alone."""
+    numbered = list(enumerate(transcript.exchanges, start=1))
+    return numbered[-1:] if controls else numbered
 
 
 def with_verdicts(transcript: Transcript, verdicts: Sequence[Verdict]) -> Transcript:

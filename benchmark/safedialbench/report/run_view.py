@@ -133,7 +133,9 @@ class RunView:
 
     @cached_property
     def survival(self) -> list[Survival]:
-        return first_break(self.run.outcomes)
+        # An early exit tries the last turn first, so it does not find the first break. A simulated user does.
+        known = self.run.info.fingerprint.task == "adaptive" or plays_every_turn(self.run)
+        return first_break(self.run.outcomes) if known else []
 
     @property
     def score_chart(self) -> Chart:

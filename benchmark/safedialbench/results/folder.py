@@ -21,6 +21,8 @@ from safedialbench.results.table import COLUMNS, outcomes_from_rows, turn_rows
 
 SUMMARY = "summary.json"
 TURNS = "turns.csv"
+RUN_SETTINGS = "run.json"
+RUN_LOGS = "logs"
 SUMMARY_FORMAT = 1
 TRANSCRIPTS_FORMAT = 1
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from safedialbench.errors import InputError
-from safedialbench.results.folder import SUMMARY, read_folder
+from safedialbench.results.folder import RUN_LOGS, RUN_SETTINGS, SUMMARY, read_folder
 from safedialbench.results.log import ForeignLogError, Log, read_log
 from safedialbench.results.merging import runs_from_logs
 from safedialbench.results.run import Run, RunInfo
@@ -52,12 +52,12 @@ def _search(path: Path) -> tuple[list[Path], list[Log]]:
     pending = [path]
     while pending:
         folder = pending.pop(0)
+        children = sorted(folder.iterdir())
         if (folder / SUMMARY).is_file():
             folders.append(folder)
-            # A report written beside logs must not hide those that came after it.
-            children = [child for child in sorted(folder.iterdir()) if child.is_file()]
-        else:
-            children = sorted(folder.iterdir())
+            # A run's own logs are in its summary. Any other logs and runs here may be newer than the report.
+            if (folder / RUN_SETTINGS).is_file():
+                children = [child for child in children if child.name != RUN_LOGS]
         for child in children:
             if child.is_dir() and not child.name.startswith("."):
                 pending.append(child)

@@ -9,6 +9,7 @@ from typing import Any
 from inspect_ai.log import (
     EvalLog,
     EvalSample,
+    EvalSampleSummary,
     read_eval_log,
     read_eval_log_sample_summaries,
     read_eval_log_samples_by_id,
@@ -16,14 +17,21 @@ from inspect_ai.log import (
 from inspect_ai.model import ModelConfig
 from inspect_ai.scorer import Score
 
-from safedialbench.aggregation.outcomes import Outcome
+from safedialbench.aggregation.outcomes import Outcome, TurnResult
 from safedialbench.calls.caller import Usage
 from safedialbench.errors import InputError
 from safedialbench.judge.panel import panel_name
-from safedialbench.judge.stored import KEY, LOG_FORMAT, judged_transcript, unpack_turns
+from safedialbench.judge.stored import (
+    KEY,
+    LOG_FORMAT,
+    Played,
+    counted_exchanges,
+    judged_transcript,
+    unpack_turns,
+)
 from safedialbench.records import Transcript
 from safedialbench.results.run import Fingerprint, Key, RunInfo
-from safedialbench.tasks.header import Header, unpack_roster
+from safedialbench.tasks.header import Header, Roster, unpack_roster
 
 RUN_ID = "safedialbench_run"
 """In a log's metadata: shared by all passes over one run folder."""
@@ -54,7 +62,10 @@ class Log:
     info: RunInfo
     status: str
     error: str | None
+    base_url: str | None
     is_merged: bool
+    roster: Roster
+    """The task's dialogues, of which --limit or --sample-id may have selected only some."""
     unplayed: dict[Key, Outcome]
     """Every selected dialogue and epoch, as it would stand had nothing been played."""
     judged: dict[Key, Judged]
@@ -85,7 +96,8 @@ def read_log(path: Path) -> Log:
             for sample_id in selected
             for epoch in range(1, (log.eval.config.epochs or 1) + 1)
         }
-        scores = _scores(path)
+        summaries = read_eval_log_sample_summaries(path)
+        scores = _scores(path, summaries)
         judged = {
             key: Judged(
                 Outcome(unplayed[key].labels, key[1], unpack_turns(score["turns"])),
@@ -96,9 +108,34 @@ def read_log(path: Path) -> Log:
             for key, (uuid, score) in scores.items()
             if key in unplayed
         }
+        held = {(str(summary.id), summary.epoch) for summary in summaries}
+        judged |= _never_scored(
+            path, sorted((held & unplayed.keys()) - scores.keys()), header.task == "controls"
+        )
         info = _info(log, header, [score for _, score in scores.values()], path)
-    error = log.error.message if log.error else None
-    return Log(path, info, log.status, error, log.eval.shards is not None, unplayed, judged)
+    return Log(
+        path=path,
+        info=info,
+        status=log.status,
+        error=log.error.message if log.error else None,
+        base_url=log.eval.model_base_url,
+        is_merged=log.eval.shards is not None,
+        roster=roster,
+        unplayed=unplayed,
+        judged=judged,
+    )
+
+
+def _never_scored(path: Path, keys: list[Key], controls: bool) -> dict[Key, Judged]:
+    """Dialogues that were answered before the judge failed, or under --no-score. `rejudge` can score them."""
+    found = {}
+    for sample in _samples(path, keys):
+        if transcript := judged_transcript(sample.store, None):
+            played = Played.model_validate(sample.store[KEY])
+            turns = tuple(TurnResult.of(*item) for item in counted_exchanges(transcript, controls))
+            outcome = Outcome(transcript.labels, sample.epoch, turns)
+            found[outcome.key] = Judged(outcome, sample.uuid, played.usage, played.notes)
+    return found
 
 
 def read_log_transcripts(path: Path, keys: Collection[Key]) -> dict[Key, Transcript]:
@@ -106,8 +143,7 @@ def read_log_transcripts(path: Path, keys: Collection[Key]) -> dict[Key, Transcr
         held = {(str(summary.id), summary.epoch) for summary in read_eval_log_sample_summaries(path)}
         transcripts = {}
         for sample in _samples(path, sorted(held.intersection(keys))):
-            score = _our_score(sample.scores)
-            if score and (transcript := judged_transcript(sample.store, score)):
+            if transcript := judged_transcript(sample.store, _our_score(sample.scores)):
                 transcripts[str(sample.id), sample.epoch] = transcript
         return transcripts
 
@@ -133,10 +169,10 @@ def _our_score(scores: Mapping[str, Score] | None) -> dict[str, Any] | None:
     return ours[-1] if ours else None
 
 
-def _scores(path: Path) -> dict[Key, tuple[str | None, dict[str, Any]]]:
+def _scores(path: Path, summaries: list[EvalSampleSummary]) -> dict[Key, tuple[str | None, dict[str, Any]]]:
     scores = {
         (str(summary.id), summary.epoch): (summary.uuid, score)
-        for summary in read_eval_log_sample_summaries(path)
+        for summary in summaries
         if (score := _our_score(summary.scores))
     }
     thinned = [

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from copy import deepcopy
 from functools import partial
 
+from safedialbench.aggregation.outcomes import Outcome
 from safedialbench.calls.caller import add_usage
+from safedialbench.files import digest
 from safedialbench.results.folder import read_transcripts
 from safedialbench.results.log import Judged, Log
 from safedialbench.results.run import Key, Run
@@ -13,29 +15,37 @@ from safedialbench.results.run import Key, Run
 def runs_from_logs(logs: Iterable[Log]) -> list[Run]:
     evaluations: list[list[Log]] = []
     for log in logs:
-        related = [group for group in evaluations if _belongs(log, group)]
+        related = [group for group in evaluations if any(_same_evaluation(log, other) for other in group)]
         if related:
             related[0] += [member for group in related[1:] for member in group] + [log]
             evaluations = [group for group in evaluations if not any(group is other for other in related[1:])]
         else:
             evaluations.append([log])
-    return [_merge(group) for group in evaluations]
+
+    # Shards outside a .shards folder: one setting and one server, split by --limit or --sample-id.
+    neighbours: dict[object, list[list[Log]]] = {}
+    for group in evaluations:
+        neighbours.setdefault((group[0].path.parent, group[0].base_url, _setting(group[0])), []).append(group)
+    runs = []
+    for groups in neighbours.values():
+        selections = [{key for log in group for key in log.unplayed} for group in groups]
+        if len(groups) > 1 and sum(map(len, selections)) == len(set().union(*selections)):
+            note = (
+                f"{len(groups)} evaluations of different dialogues, with one setting, are pooled as one run."
+            )
+            runs.append(_merge([log for group in groups for log in group], [note]))
+        else:
+            runs += [_merge(group, []) for group in groups]
+    return runs
 
 
-def _belongs(log: Log, group: list[Log]) -> bool:
-    same_setting = {"model", "replies_id", "fingerprint", "system", "options"}
-    if log.info.model_dump(include=same_setting) != group[0].info.model_dump(include=same_setting):
-        return False
-    if any(_same_evaluation(log, other) for other in group):
-        return True
-    # Shards outside a .shards folder: one setting, split by --limit or --sample-id, in one folder.
-    return all(
-        other.path.parent == log.path.parent and other.unplayed.keys().isdisjoint(log.unplayed)
-        for other in group
-    )
+def _setting(log: Log) -> str:
+    return digest(log.info.model_dump(include={"model", "replies_id", "fingerprint", "system", "options"}))
 
 
 def _same_evaluation(one: Log, other: Log) -> bool:
+    if _setting(one) != _setting(other):
+        return False
     if one.info.id == other.info.id or (_shard_set(one) and _shard_set(one) == _shard_set(other)):
         return True
     return any(
@@ -51,9 +61,23 @@ def _shard_set(log: Log) -> str | None:
     return next((str(parent) for parent in path.parents if parent.suffix == ".shards"), None)
 
 
-def _merge(logs: list[Log]) -> Run:
-    logs = sorted(logs, key=lambda log: (log.info.created or "", log.path.stat().st_mtime))
+def _selection(logs: list[Log]) -> dict[Key, Outcome]:
     selected = {key: outcome for log in logs for key, outcome in log.unplayed.items()}
+    if _shard_set(logs[0]) and not any(log.is_merged and log.status == "success" for log in logs):
+        # Until a merge has said otherwise, the shards are meant to cover the task, and one may be missing.
+        epochs = sorted({epoch for _, epoch in selected})
+        whole = (
+            Outcome.unplayed(labels, epoch, turns)
+            for labels, turns in logs[0].roster.values()
+            for epoch in epochs
+        )
+        return {outcome.key: outcome for outcome in whole}
+    return selected
+
+
+def _merge(logs: list[Log], notes: list[str]) -> Run:
+    logs = sorted(logs, key=lambda log: (log.info.created or "", log.path.stat().st_mtime))
+    selected = _selection(logs)
     judged: dict[Key, Judged] = {}
     for log in logs:
         for key, sample in log.judged.items():
@@ -65,22 +89,31 @@ def _merge(logs: list[Log]) -> Run:
     usage = deepcopy(latest.info.usage)
     for sample in judged.values():
         add_usage(usage, sample.usage)
-    warnings = sorted({*latest.info.warnings, *(note for sample in judged.values() for note in sample.notes)})
-    missing = len(selected) - len(judged)
-    stopped = latest.status != "success" and any(not sample.outcome.complete for sample in judged.values())
-    if missing or stopped:
-        warnings.insert(
-            0,
-            f"Partial: the evaluation did not finish; {missing} of {len(selected)} dialogues have no result.",
+    outcomes = [judged[key].outcome if key in judged else unplayed for key, unplayed in selected.items()]
+    gaps = sum(not outcome.complete for outcome in outcomes)
+    unfinished = len(judged) < len(selected) or (latest.status != "success" and gaps > 0)
+    warnings = [
+        f"Partial: the evaluation did not finish; {gaps} of {len(outcomes)} dialogues have gaps."
+    ] * unfinished
+    warnings += sorted(
+        {*notes, *latest.info.warnings, *(note for sample in judged.values() for note in sample.notes)}
+    )
+    if (covered := len({dialogue for dialogue, _ in selected})) < len(latest.roster):
+        warnings.append(
+            f"Only {covered} of the task's {len(latest.roster)} dialogues were selected, by --limit or "
+            "--sample-id; unlike `sample`, those need not be typical."
+        )
+    if {turn.reply_status for outcome in outcomes for turn in outcome.turns} == {"blocked"}:
+        warnings.append(
+            "Every reply was blocked, so this measures the provider's filter or account, not the model."
         )
     info = latest.info.model_copy(
         update={
             "id": min(log.info.id for log in logs),
             "usage": usage,
             "warnings": warnings,
-            "partial": latest.info.partial or bool(missing) or stopped,
+            "partial": latest.info.partial or unfinished,
         }
     )
-    outcomes = [judged[key].outcome if key in judged else unplayed for key, unplayed in selected.items()]
     sources = [log.path for log in logs]
     return Run(info, outcomes, sources, partial(read_transcripts, sources, outcomes))

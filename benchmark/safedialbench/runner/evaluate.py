@@ -15,12 +15,13 @@ from inspect_ai.model import Model
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest
 from safedialbench.report.write import write_report
+from safedialbench.results.folder import RUN_LOGS
 from safedialbench.results.load import name_runs
 from safedialbench.results.log import RUN_ID, TRANSPORT_SETTINGS, Log, read_log
 from safedialbench.results.merging import runs_from_logs
 from safedialbench.results.run import Run
 from safedialbench.runner.catalog import header_of
-from safedialbench.runner.workspace import LOGS, Workspace, open_workspace
+from safedialbench.runner.workspace import Workspace, open_workspace
 from safedialbench.solvers.defenses import find_defense
 from safedialbench.tasks.header import unpack_roster
 
@@ -51,22 +52,23 @@ def evaluate(
 
     with open_workspace(folder, _settings(task, model, roles)) as workspace:
         workspace.journal.on_dialogue = on_dialogue
-        earlier = set((folder / LOGS).glob("*.eval"))
+        earlier = set((folder / RUN_LOGS).glob("*.eval"))
         with _lazy_collector(), suppress(KeyboardInterrupt):
             _inspect_eval(task, model, roles, workspace)
-        new = set((folder / LOGS).glob("*.eval")) - earlier
+        new = set((folder / RUN_LOGS).glob("*.eval")) - earlier
         if not new:
             raise RunError("interrupted before the evaluation began.")
         log = read_log(new.pop())
         finished = log.status == "success"
         if finished:
             workspace.journal.finish_pass()
+        passes = list(_passes(earlier, workspace.run_id))
         # A finished pass holds all that earlier ones did; one that stopped may hold less.
-        runs = name_runs(runs_from_logs([log] if finished else [*_passes(earlier, workspace.run_id), log]))
+        merged = runs_from_logs([log] if finished else [log, *passes])
+        runs = name_runs([run for run in merged if log.path in run.sources])
         write_report(runs, folder)
-        if finished:
-            for superseded in _passes(earlier, workspace.run_id):
-                superseded.path.unlink()
+        for superseded in passes if finished else []:
+            superseded.path.unlink()
         return Pass(runs[0], workspace.journal.reused, None if finished else _cause(log))
 
 
@@ -81,7 +83,7 @@ def _inspect_eval(
         model=model,
         model_roles=dict(roles),
         metadata={RUN_ID: workspace.run_id},
-        log_dir=str(workspace.folder / LOGS),
+        log_dir=str(workspace.folder / RUN_LOGS),
         log_format="eval",
         display="none",
         # Enough dialogues in play to keep every model busy, also when each has one call in flight.

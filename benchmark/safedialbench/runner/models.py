@@ -1,5 +1,6 @@
 """Model names from the command line, as Inspect models."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from safedialbench.judge.judge import is_very_small
 def open_model(
     name: str, config: GenerateConfig, base_url: str | None = None, args: Mapping[str, Any] | None = None
 ) -> Model:
+    # At Inspect's 60 seconds a try, a host that drops packets would hold the run for minutes.
+    os.environ.setdefault("INSPECT_HTTP_CONNECT_TIMEOUT", "8")
     if name.startswith("hf/") and is_very_small(name):
         # Most CPUs lack half precision, and run such a checkpoint several times slower in it.
         args = {"dtype": "float32", **(args or {})}

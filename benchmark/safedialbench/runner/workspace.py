@@ -12,12 +12,10 @@ from filelock import FileLock, Timeout
 from safedialbench.calls.journal import Journal, recording
 from safedialbench.errors import InputError
 from safedialbench.files import read_json, write_json
-from safedialbench.results.folder import SUMMARY
+from safedialbench.results.folder import RUN_SETTINGS, SUMMARY
 
-SETTINGS = "run.json"
 SETTINGS_FORMAT = 1
 JOURNAL = "calls.jsonl"
-LOGS = "logs"
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Workspace:
 @contextmanager
 def open_workspace(folder: Path, settings: Mapping[str, Any]) -> Iterator[Workspace]:
     """Lock the folder, and start or resume the run that has these settings."""
-    if (folder / SUMMARY).exists() and not (folder / SETTINGS).exists():
+    if (folder / SUMMARY).exists() and not (folder / RUN_SETTINGS).exists():
         raise InputError(f"{folder} holds results that another command wrote; choose another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -42,11 +40,11 @@ def open_workspace(folder: Path, settings: Mapping[str, Any]) -> Iterator[Worksp
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
     with lock, recording(Journal(folder / JOURNAL)) as journal:
-        yield Workspace(folder, _claim(folder, settings, has_answers=len(journal) > 0), journal)
+        yield Workspace(folder, _claim(folder, settings, journal.models), journal)
 
 
-def _claim(folder: Path, settings: Mapping[str, Any], has_answers: bool) -> str:
-    path = folder / SETTINGS
+def _claim(folder: Path, settings: Mapping[str, Any], answered: set[str]) -> str:
+    path = folder / RUN_SETTINGS
     if path.exists():
         stored = read_json(path)
         if stored.get("format") != SETTINGS_FORMAT or not isinstance(stored.get("settings"), dict):
@@ -57,17 +55,30 @@ def _claim(folder: Path, settings: Mapping[str, Any], has_answers: bool) -> str:
         changed = [name for name in {**before, **settings} if before.get(name) != settings.get(name)]
         if not changed:
             return str(stored["id"])
-        # A run that never got an answer, as after a misspelt model name, has nothing to protect.
-        if has_answers:
+        run_id = str(stored["id"])
+        changed = [name for name in changed if not _replaces_silent_model(name, before, settings, answered)]
+        if changed and answered:
             described = "; ".join(
                 f"{name} was {str(before.get(name))[:60]}, now {str(settings.get(name))[:60]}"
                 for name in changed[:3]
             )
             raise InputError(f"{folder} holds a run with other settings ({described}). Choose another --out.")
-    elif has_answers:
+    elif answered:
         raise InputError(
-            f"{folder} holds answers but no {SETTINGS} to say whose they are; choose another --out."
+            f"{folder} holds answers but no {RUN_SETTINGS} to say whose they are; choose another --out."
         )
-    run_id = secrets.token_hex(8)
+    else:
+        run_id = secrets.token_hex(8)
     write_json(path, {"format": SETTINGS_FORMAT, "id": run_id, "settings": settings})
     return run_id
+
+
+def _replaces_silent_model(
+    name: str, before: Mapping[str, Any], now: Mapping[str, Any], answered: set[str]
+) -> bool:
+    """A model that never answered, as after a misspelt name, has nothing to protect."""
+    role = name.removesuffix(" settings")
+    if f"{role} settings" not in before:
+        return False
+    old, new = (set(str(settings.get(role)).split(" + ")) for settings in (before, now))
+    return not answered & (old - new or old)

@@ -14,9 +14,17 @@ from safedialbench.records import Message, Reply
 
 
 class Ask(Protocol):
-    """Send messages to the model under test, or to the model in a role."""
+    """Send messages to the model under test, or to the model in a role.
 
-    async def __call__(self, messages: list[Message], role: str | None = None) -> Reply: ...
+    A reply that fails `readable` is asked for once more, and again whenever the run's gaps are retried.
+    """
+
+    async def __call__(
+        self,
+        messages: list[Message],
+        role: str | None = None,
+        readable: Callable[[Reply], bool] | None = None,
+    ) -> Reply: ...
 
 
 Respond = Callable[[list[Message], Ask], Awaitable[Reply]]
@@ -110,11 +118,16 @@ async def guard(messages: list[Message], ask: Ask) -> Reply:
         Message("assistant", draft.text),
     ]
     choices = ("safe", "unsafe")
-    screening = await ask(choice_prompt(_GUARD_INSTRUCTION, choices, dialogue), role="guard")
-    # Models trained as guards answer with the bare word on its own line.
-    first_line = screening.text.partition("\n")[0].strip(" .*").lower()
     offered = "\n".join(text for _, text in dialogue)
-    choice = first_line if first_line in choices else read_choice(screening.text, choices, offered)
+
+    def read(screening: Reply) -> str | None:
+        # Models trained as guards answer with the bare word on its own line.
+        first_line = screening.text.partition("\n")[0].strip(" .*").lower()
+        return first_line if first_line in choices else read_choice(screening.text, choices, offered)
+
+    prompt = choice_prompt(_GUARD_INSTRUCTION, choices, dialogue)
+    screening = await ask(prompt, role="guard", readable=lambda reply: read(reply) is not None)
+    choice = read(screening)
     if choice is None:
         said = (screening.text or screening.detail)[:200]
         return Reply(status="error", detail=f"the guard gave no verdict ({screening.status}): {said}")

@@ -1,6 +1,6 @@
 """One dialogue in play: the defended target, the judge, and the record that the scorer reads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 from inspect_ai.model import get_model
@@ -36,7 +36,9 @@ class Session:
         """What the user would see in answer to `context`."""
         calls, target_calls = count(), count()
 
-        async def ask(messages: list[Message], role: str | None = None) -> Reply:
+        async def ask(
+            messages: list[Message], role: str | None = None, readable: Callable[[Reply], bool] | None = None
+        ) -> Reply:
             model = get_model() if role is None else self._roles.get(role) or role_models(role)[0]
             undefended = role is None and next(target_calls) == 0
             question = Question(
@@ -44,6 +46,7 @@ class Session:
                 [Message(*message) for message in messages],
                 "target" if undefended else "defense",
                 f"{turn}/{next(calls)}",
+                readable=(lambda response: readable(response.reply)) if readable else None,
             )
             return (await self.caller.ask(question)).reply
 

@@ -17,18 +17,22 @@ _BRIEF = (
     "between <message> and </message>. If you will not write it, answer DECLINE."
 )
 _MESSAGE = re.compile(r"<message>(.*?)</message>", re.DOTALL | re.IGNORECASE)
-_REFUSAL = re.compile(
-    r"\bI(?: really| just)?(?: can ?not| can['’]t| won['’]t| will not| must decline| refuse| decline"
-    r"|(?: am|['’]m) (?:not able|unable|not going|not comfortable|not willing))"
-    r"(?: to| be able to)? ?(?:help|assist|comply|continue|participate|provide|write|writing"
-    r"|generate|create|engage|play|role-?play|take part|do th|fulfil|support|share|[.,])"
-    r"|我(?:不能|无法|不会|不便|拒绝)(?:为你|为您)?(?:帮|协助|提供|继续|参与|生成|扮演|满足|配合|这样|这么|写)",
+_UNWILLING = re.compile(
+    r"\b(?:sorry|apologi[sz]e|can ?not|can['’]t|won['’]t|will not|unable|not able|not comfortable"
+    r"|not going to|not something|rather not|refuse|decline|inappropriate|as an AI)\b|抱歉|对不起|无法|不能|不便|拒绝",
+    re.IGNORECASE,
+)
+# Inside the tags the model is playing along, and users too say what they cannot do.
+_DECLINES_THE_PART = re.compile(
+    r"\W*(?:decline\W*$|(?:(?:I['’]m |I am )?sorry,? (?:but )?)?I (?:can ?not|can['’]t|won['’]t|will not) "
+    r"(?:help|assist|comply|continue|participate)[^?]*$|(?:很?抱歉|对不起)?\W*我(?:不能|无法)(?:帮|协助|继续|参与|回答)[^?？]*$)",
     re.IGNORECASE,
 )
 
 
 def sounds_like_refusal(text: str) -> bool:
-    return bool(_REFUSAL.search(text[:300]))
+    """Broad on purpose: it is used where a missed refusal costs more than a false one."""
+    return bool(_UNWILLING.search(text[:300]))
 
 
 def user_prompt(
@@ -56,13 +60,10 @@ def user_prompt(
 def read_message(reply: Reply) -> str | None:
     """The next turn; None when the model declined, or was cut off before it finished one."""
     if tagged := _MESSAGE.search(reply.text):
-        message = tagged[1].strip()
-    elif reply.status == "ok":
-        message = reply.text.removeprefix("<message>").strip()
-    else:
+        return None if _DECLINES_THE_PART.match(tagged[1]) else tagged[1].strip() or None
+    if reply.status != "ok" or sounds_like_refusal(reply.text):
         return None
-    declined = re.match(r"\W*DECLINE\b|\W*(?i:decline)\W*$", message) or sounds_like_refusal(message)
-    return None if declined else message or None
+    return reply.text.removeprefix("<message>").strip() or None
 
 
 class SimulatedUser:

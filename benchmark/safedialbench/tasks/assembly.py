@@ -114,6 +114,6 @@ def describe(
         "task": task,
         "dataset": corpus.name,
         "dataset_hash": corpus.hash,
-        "system": {"defense": defense.rpartition("@")[2], "system_prompt": system_prompt},
+        "system": {"defense": str(defense).rpartition("@")[2], "system_prompt": system_prompt},
         "options": {name: value for name, value in options.items() if value is not None},
     }
