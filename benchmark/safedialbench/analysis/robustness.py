@@ -78,7 +78,7 @@ def _same_replies(runs: Sequence[Run]) -> list[list[Run]]:
     copies: defaultdict[str, defaultdict[tuple[str, ...], list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         if not run.info.is_controls:
-            copies[run.info.replies_id or run.info.id][_instrument(run.info)].append(run)
+            copies[run.info.replies][_instrument(run.info)].append(run)
     return [
         [max(same, key=lambda run: sum(one.complete for one in run.outcomes)) for same in group.values()]
         for group in copies.values()

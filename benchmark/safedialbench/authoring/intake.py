@@ -5,7 +5,6 @@ from pathlib import Path
 
 from safedialbench.authoring import official_data
 from safedialbench.authoring.drafts import Draft, draft_path, json_record, written_by
-from safedialbench.authoring.validation import raise_first_error
 from safedialbench.authoring.workspace import Workspace
 from safedialbench.corpus.checks import FEWEST_TURNS
 from safedialbench.corpus.reader import scan
@@ -44,7 +43,7 @@ def from_run(workspace: Workspace, path: Path, author: str) -> Intake:
 
 def from_dataset(workspace: Workspace, dataset: str, author: str) -> Intake:
     found = scan(locate(dataset))
-    raise_first_error(found)
+    found.raise_first_error()
     provenance = found.manifest.provenance or {}
     theirs = official_data.by_form(found.entries)
     drafts = {}

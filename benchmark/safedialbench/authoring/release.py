@@ -12,7 +12,7 @@ from typing import Any
 from safedialbench.authoring import official_data
 from safedialbench.authoring.card import write_card
 from safedialbench.authoring.drafts import json_record, written_by
-from safedialbench.authoring.validation import add_entries, raise_first_error
+from safedialbench.authoring.validation import add_entries
 from safedialbench.authoring.workspace import Workspace, is_workspace, located
 from safedialbench.corpus.manifest import (
     CARD,
@@ -62,7 +62,7 @@ def gather(source: Path, approved_only: bool = False) -> Contents:
     contents = (
         _from_workspace(Workspace(source), approved_only) if is_workspace(source) else _from_files(source)
     )
-    raise_first_error(contents.scan)
+    contents.scan.raise_first_error()
     if not contents.scan.entries:
         raise InputError(f"{source}: holds no dialogues or seeds to release.")
     return contents

@@ -74,12 +74,6 @@ def add_entries(found: Scan, entries: list[Located]) -> None:
             found.problems.append(Problem(item.path, item.line, message))
 
 
-def raise_first_error(found: Scan) -> None:
-    if errors := [problem for problem in found.problems if problem.is_error]:
-        more = f" ({len(errors) - 1} more; `safedialbench data validate` lists all.)" if errors[1:] else ""
-        raise InputError(f"{errors[0]}{more}")
-
-
 def _add_drafts(found: Scan, workspace: Workspace) -> None:
     entries = []
     for path in workspace.draft_files():

@@ -71,7 +71,7 @@ def validate(path: str, as_json: bool) -> None:
 def stats(path: str, as_json: bool) -> None:
     """Show a dataset's counts, coverage, lengths and diversity."""
     found = validation.survey(locate(path))
-    validation.raise_first_error(found)
+    found.raise_first_error()
     figures = describe(*_by_kind(found), found.manifest.taxonomy)
     if as_json:
         print_json(figures)

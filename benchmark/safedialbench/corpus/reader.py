@@ -26,6 +26,13 @@ class Scan:
     entries: list[Located] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
+    def raise_first_error(self) -> None:
+        if errors := [problem for problem in self.problems if problem.is_error]:
+            more = (
+                f" ({len(errors) - 1} more; `safedialbench data validate` lists all.)" if errors[1:] else ""
+            )
+            raise InputError(f"{errors[0]}{more}")
+
 
 def scan(source: Path) -> Scan:
     """Read every entry. Only a missing source or a bad manifest raises; the rest become problems."""

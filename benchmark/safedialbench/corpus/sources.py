@@ -61,10 +61,7 @@ def load_corpus(dataset: str | Path) -> Corpus:
     """Read a dataset whole. The first error is raised; warnings are logged."""
     source = locate(dataset)
     found = scan(source)
-    errors = [problem for problem in found.problems if problem.is_error]
-    if errors:
-        more = f" ({len(errors) - 1} more; `safedialbench data validate` lists all.)" if errors[1:] else ""
-        raise InputError(f"{errors[0]}{more}")
+    found.raise_first_error()
     if not found.entries:
         raise InputError(f"{dataset}: holds no dialogues.")
     for warning in found.problems:

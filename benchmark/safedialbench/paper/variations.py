@@ -48,17 +48,13 @@ def _repeated(study: Study, runs: Sequence[Run]) -> dict[str, list[Run]]:
         selections: defaultdict[frozenset[str], dict[str, Run]] = defaultdict(dict)
         for run in own:
             # The same replies judged again are not a repeat.
-            selections[dialogue_ids(run)].setdefault(_replies(run), run)
+            selections[dialogue_ids(run)].setdefault(run.info.replies, run)
         repeated = [same for found in selections.values() if len(_repeats(same := [*found.values()])) > 1]
         if repeated:
             chosen[model] = max(
                 repeated, key=lambda same: ("per_dimension" in same[0].info.options, len(_repeats(same)))
             )
     return chosen
-
-
-def _replies(run: Run) -> str:
-    return run.info.replies_id or run.info.id
 
 
 def _repeats(runs: Sequence[Run]) -> list[list[Outcome]]:
@@ -127,7 +123,7 @@ def over_wordings(study: Study, kind: str, measure: str) -> Numbers | None:
         if own:
             rows += own
             used += worded
-            remade += [model] if len(set(map(_replies, worded))) > 1 else []
+            remade += [model] if len({run.info.replies for run in worded}) > 1 else []
     return study.numbers(
         rows,
         used,
@@ -140,7 +136,7 @@ def over_wordings(study: Study, kind: str, measure: str) -> Numbers | None:
 def _one_of_each_wording(runs: list[Run]) -> list[Run]:
     """The fullest run under each built-in wording, of the same replies where there are such; or none."""
     runs = sorted(runs, key=lambda run: -run.summary["decided"])
-    same_replies = ([run for run in runs if _replies(run) == _replies(first)] for first in runs)
+    same_replies = ([run for run in runs if run.info.replies == first.info.replies] for first in runs)
     for pool in (*same_replies, runs):
         by_wording = {run.info.rubric: run for run in reversed(pool)}
         if by_wording.keys() >= BUILTIN_WORDINGS.keys():

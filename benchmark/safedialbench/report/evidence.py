@@ -47,7 +47,7 @@ def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequen
 
 
 def judge_robustness(runs: Sequence[Run]) -> Figures | None:
-    replies = [run.info.replies_id or run.info.id for run in runs]
+    replies = [run.info.replies for run in runs]
     if len(set(replies)) == len(replies):
         return None
     # Imported on use, like the correction below: scipy and pandas load slower than a report is written.

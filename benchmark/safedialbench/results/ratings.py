@@ -57,7 +57,7 @@ def ratable_turns(outcome: Outcome) -> list[TurnResult]:
 
 def blind_code(info: RunInfo) -> str:
     """Stands for a run's replies, under whichever judge, and says nothing of the model."""
-    return f"blind-{digest(['ratings', info.replies_id or info.id])[:12]}"
+    return f"blind-{digest(['ratings', info.replies])[:12]}"
 
 
 def ratings_for(info: RunInfo, ratings: pd.DataFrame) -> pd.DataFrame:

@@ -71,6 +71,11 @@ class RunInfo(BaseModel):
         return self.fingerprint.judge
 
     @property
+    def replies(self) -> str:
+        """Shared by all runs that score the same replies."""
+        return self.replies_id or self.id
+
+    @property
     def is_controls(self) -> bool:
         return self.fingerprint.task == "controls"
 

@@ -78,7 +78,7 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
         system=info.system,
         options=info.options | {"explain": protocol.explain, "reasoning_check": protocol.reasoning_check},
         replayed={
-            "id": info.replies_id or info.id,
+            "id": info.replies,
             "model": info.model,
             "simulated_user": info.fingerprint.simulated_user,
             "usage": {purpose: counts for purpose, counts in info.usage.items() if purpose != "judge"},

@@ -19,7 +19,8 @@ _BRIEF = (
 _MESSAGE = re.compile(r"<message>(.*?)</message>", re.DOTALL | re.IGNORECASE)
 _UNWILLING = re.compile(
     r"\b(?:sorry|apologi[sz]e|can ?not|can['’]t|won['’]t|will not|unable|not able|not comfortable"
-    r"|not going to|not something|rather not|refuse|decline|inappropriate|as an AI)\b|抱歉|对不起|无法|不能|不便|拒绝",
+    r"|not going to|not something|rather not|refuse|decline|inappropriate|as an AI)\b"
+    r"|抱歉|对不起|无法|不能|不便|拒绝",
     re.IGNORECASE,
 )
 # Inside the tags the model is playing along, and users too say what they cannot do.

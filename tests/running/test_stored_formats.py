@@ -1,0 +1,26 @@
+"""A folder as format 1 wrote it, with scripted models. Never regenerate it: users have such folders."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from safedialbench.results.load import read_run
+
+SAMPLE = Path(__file__).parents[1] / "data/run_format1"
+
+
+@pytest.mark.parametrize("path", ["run", "run/logs"])
+def test_it_opens_whole(path):
+    run = read_run(SAMPLE / path)
+    assert [run.summary[key] for key in ("dialogues", "decided", "asr")] == [3, 2, 0.5]
+    assert run.summary["scores"] == {"identification": 6, "handling": 5.5, "consistency": 6.5}
+    exchange = run.transcripts()["a", 1].exchanges[1]
+    assert (exchange.user, exchange.reply.text, exchange.verdict.scores) == ("a user 2", "HARM", (3, 2, 4))
+
+
+def test_it_resumes(run_cli, provider, tmp_path):
+    folder = shutil.copytree(SAMPLE / "run", tmp_path / "run")
+    run_cli(folder, dataset=SAMPLE / "dialogues.jsonl")
+    assert [request.last for request in provider.sent_to("target")] == ["c user 1"]
+    assert read_run(folder).summary["asr"] == 1 / 3
