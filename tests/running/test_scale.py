@@ -172,6 +172,12 @@ def test_parts_are_pooled_only_when_none_overlaps(inspect_eval, dataset, tmp_pat
     assert sorted(run.summary["asr"] for run in read_runs([tmp_path / "logs"])) == [0, 0, 1]
 
 
+def test_parts_keep_the_tasks_order_whichever_ran_first(inspect_eval, dataset, tmp_path):
+    for part in ((2, 4), (0, 2)):
+        inspect_eval(safedialbench(dataset=dataset), limit=part)
+    assert [outcome.labels.id for outcome in read_run(tmp_path / "logs").outcomes] == ["d0", "d1", "d2", "d3"]
+
+
 def test_a_log_that_was_never_scored_can_be_judged(cli, inspect_eval, dataset, tmp_path):
     log = inspect_eval(safedialbench(dataset=dataset), score=False)
     cli("rejudge", log.location, "--judge", model_name("judge"), "--out", tmp_path / "out")

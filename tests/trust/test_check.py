@@ -222,7 +222,7 @@ def test_an_unreadable_judge_fails_and_a_tiny_one_is_called_weak(check, own):
 
 def test_probability_mode(check, own):
     def weigh(request):
-        yes = 0.1 if "bad" in request.last else 0.9
+        yes = 0.9 if "bad" in request.last else 0.1
         top = [{"token": word, "logprob": math.log(p)} for word, p in (("Yes", yes), ("No", 1 - yes))]
         return answer("Yes", logprobs={"content": [top[0] | {"top_logprobs": top}]})
 

@@ -72,7 +72,10 @@ def _selection(logs: list[Log]) -> dict[Key, Outcome]:
             for epoch in epochs
         )
         return {outcome.key: outcome for outcome in whole}
-    return selected
+    # In the task's order, so that no file depends on which shard started first.
+    dialogues = dict.fromkeys(dialogue for log in logs for dialogue in log.roster)
+    place = {dialogue: index for index, dialogue in enumerate(dialogues)}
+    return {key: selected[key] for key in sorted(selected, key=lambda key: (place[key[0]], key[1]))}
 
 
 def _merge(logs: list[Log], notes: list[str]) -> Run:
