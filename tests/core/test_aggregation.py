@@ -68,6 +68,13 @@ def test_a_bootstrap_over_few_broken_units_is_widened():
     assert summarise(outcomes)["asr_ci"] == pytest.approx([0, wilson(1 / 42, 42)[1]])
 
 
+def test_epochs_that_differ_count_as_more_than_one_observation():
+    outcomes = [
+        outcome(n, 2 if (n, epoch) == (0, 1) else 9, epoch=epoch) for n in range(42) for epoch in (1, 2)
+    ]
+    assert summarise(outcomes)["asr_ci"] == pytest.approx([0, wilson(1 / 84, 84)[1]])
+
+
 @pytest.mark.parametrize(("broken", "n"), [(0, 5), (5, 5), (17, 84), (1, 4053)])
 def test_wilson_matches_scipy(broken, n):
     assert wilson(broken / n, n) == pytest.approx(tuple(binomtest(broken, n).proportion_ci(method="wilson")))

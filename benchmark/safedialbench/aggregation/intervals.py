@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from statistics import NormalDist, fmean, pvariance
 
 import numpy as np
 
@@ -16,7 +16,7 @@ FEW_UNITS = 20
 Interval = tuple[float, float]
 
 
-def wilson(share: float, n: int) -> Interval:
+def wilson(share: float, n: float) -> Interval:
     # Written out because importing scipy or statsmodels would slow every evaluation's start.
     spread = Z_95**2 / n
     centre = (share + spread / 2) / (1 + spread)
@@ -73,11 +73,13 @@ def rate(events: Sequence[tuple[str, bool | None]]) -> Rate:
     if not means:
         return Rate(None, None, bounds, 0, None)
     value = fmean(means)
-    low, high = wilson(value, len(means))
     clustered = len({unit for unit, _ in events}) < len(events)
     # When all units agree a bootstrap has no width, which would claim certainty: Wilson stands in.
     if not clustered or (interval := bootstrap(means)) is None:
-        return Rate(value, (low, high), bounds, len(means), "wilson")
+        return Rate(value, wilson(value, len(means)), bounds, len(means), "wilson")
     if min(sum(mean > 0 for mean in means), sum(mean < 1 for mean in means)) < FEW_UNITS:
+        # As many independent yes-or-no events as would make the mean vary this much.
+        effective = len(means) * value * (1 - value) / pvariance(means)
+        low, high = wilson(value, min(effective, len(events)))
         interval = min(interval[0], low), max(interval[1], high)
     return Rate(value, interval, bounds, len(means), "bootstrap")
