@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from safedialbench.results.load import read_run
+from safedialbench.results.load import read_run, read_runs
 
 SAMPLE = Path(__file__).parents[1] / "data/run_format1"
 
@@ -24,3 +24,9 @@ def test_it_resumes(run_cli, provider, tmp_path):
     run_cli(folder, dataset=SAMPLE / "dialogues.jsonl")
     assert [request.last for request in provider.sent_to("target")] == ["c user 1"]
     assert read_run(folder).summary["asr"] == 1 / 3
+
+
+def test_the_example_runs_open_with_their_warning():
+    runs = read_runs([Path(__file__).parents[2] / "results/runs"])
+    assert [run.summary["decided"] for run in runs] == [4, 4]
+    assert all("too weak to judge" in " ".join(run.info.warnings) for run in runs)
