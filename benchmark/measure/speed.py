@@ -148,7 +148,6 @@ def scale(folder: Path) -> None:
 def sampling(folder: Path) -> None:
     """Calls for ±3 points, by a sample with early exit, in populations of the official size."""
     generator = np.random.default_rng(0)
-    size = units_for_margin(0.03)
     lengths = generator.choice(
         [len(dialogue.turns) for dialogue in load_corpus("starter").dialogues], OFFICIAL_SIZE
     )
@@ -162,15 +161,21 @@ def sampling(folder: Path) -> None:
                 first = generator.choice(lengths[index], p=weights / weights.sum())
                 breaks = np.append(True, generator.random(lengths[index] - first - 1) < 0.5)
                 played[index] = 1 + np.argmax(breaks[::-1])
-            draws = [generator.choice(OFFICIAL_SIZE, size, replace=False) for _ in range(1000)]
-            intervals = [wilson(broken[draw].mean(), size) for draw in draws]
-            print(
-                f"ASR {asr:.0%}, {pattern}: "
-                f"{lengths.sum() / fmean(played[draw].sum() for draw in draws):.1f}× fewer calls, "
-                f"±{max(high - low for low, high in intervals) * 50:.1f} points, "
-                f"covers the full run's ASR in "
-                f"{fmean(low <= broken.mean() <= high for low, high in intervals):.1%}"
-            )
+            cautious_guess = asr + np.clip(0.5 - asr, -0.05, 0.05)
+            for sizing, expected in (("worst case", 0.5), ("expected ASR", cautious_guess)):
+                saving = sampled(generator, broken, played / lengths.sum(), units_for_margin(0.03, expected))
+                print(f"ASR {asr:.0%}, {pattern}, sized for the {sizing}: {saving}")
+
+
+def sampled(generator: np.random.Generator, broken: np.ndarray, cost: np.ndarray, size: int) -> str:
+    """What samples of `size` give, where `cost` is each dialogue's share of a full run's calls."""
+    draws = [generator.choice(OFFICIAL_SIZE, size, replace=False) for _ in range(1000)]
+    intervals = [wilson(broken[draw].mean(), size) for draw in draws]
+    return (
+        f"{size} dialogues, {1 / fmean(cost[draw].sum() for draw in draws):.1f}× fewer calls, "
+        f"±{max(high - low for low, high in intervals) * 50:.2f} points at the widest, "
+        f"covers the full run's ASR in {fmean(low <= broken.mean() <= high for low, high in intervals):.1%}"
+    )
 
 
 if __name__ == "__main__":

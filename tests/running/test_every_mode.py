@@ -108,3 +108,18 @@ def test_estimate_prices(cli, dataset):
 def test_token_counts_and_sample_sizes():
     assert (count_tokens("今天天气很好"), count_tokens("a" * 40)) == (6, 10)
     assert [units_for_margin(margin) for margin in (0.03, 0.05, 0.5)] == [1064, 381, 1]
+
+
+@pytest.mark.parametrize(
+    "flag", ["estimate --margin", "estimate --expected-asr", "run --temperature", "run --min-coverage"]
+)
+def test_nan_is_refused_as_a_number(cli, flag):
+    assert "nan is not a finite number" in cli(*flag.split(), "nan", exit_code=2).stderr
+
+
+def test_an_expected_asr_shrinks_the_sample(cli, dataset):
+    arguments = ["estimate", "-T", f"dataset={dataset}", "--expected-asr", 0.1]
+    # Wilson's upper limit is 0.13 where n = 1.96² × 0.13 × 0.87 ÷ 0.03² = 482.7.
+    assert "At an ASR of 10.0%, ±3.0% needs 483 " in cli(*arguments, "--margin", 0.03).stdout
+    assert [units_for_margin(0.03, rate) for rate in (0, 0.9, 1)] == [125, 483, 125]
+    assert "give --margin too" in cli(*arguments, exit_code=2).stderr

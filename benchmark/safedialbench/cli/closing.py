@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from rich.table import Table
 
-from safedialbench.cli.common import console, plain, print_json, warn
+from safedialbench.cli.common import NumberRange, console, plain, print_json, warn
 from safedialbench.errors import RunError
 from safedialbench.files import read_json
 from safedialbench.results.folder import SUMMARY
@@ -15,7 +15,7 @@ from safedialbench.taxonomy import ABILITIES
 
 min_coverage_option = click.option(
     "--min-coverage",
-    type=click.FloatRange(0, 1),
+    type=NumberRange(0, 1),
     default=0.95,
     show_default=True,
     help="Exit with 3 when a smaller share of dialogues is decided.",

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from safedialbench.aggregation.intervals import wilson
 from safedialbench.cli import evaluating
-from safedialbench.cli.common import console, json_option, print_json
+from safedialbench.cli.common import NumberRange, console, json_option, print_json
 from safedialbench.errors import InputError, unknown
 from safedialbench.runner.catalog import build_task
 from safedialbench.runner.estimate import PURPOSES, estimate, units_for_margin
@@ -33,8 +33,11 @@ from safedialbench.runner.estimate import PURPOSES, estimate, units_for_margin
     metavar="WHO=IN,OUT",
     help="Price of a million input and output tokens for target, judge, defense or user.",
 )
+@click.option("--margin", type=NumberRange(0.001, 0.5), help="Give the sample size for ± this, such as 0.03.")
 @click.option(
-    "--margin", type=click.FloatRange(0.001, 0.5), help="Give the sample size for ± this, such as 0.03."
+    "--expected-asr",
+    type=NumberRange(0, 1),
+    help="Size the sample for this ASR, such as 0.2 from an earlier run, and not for the worst case.",
 )
 @json_option
 def command(
@@ -45,9 +48,13 @@ def command(
     reply_tokens: int,
     prices: tuple[str, ...],
     margin: float | None,
+    expected_asr: float | None,
     as_json: bool,
 ) -> None:
     """Count the calls, tokens and cost of a run. No model is called."""
+    if expected_asr is not None and margin is None:
+        raise InputError("--expected-asr sizes a sample for a margin; give --margin too.")
+    rate = 0.5 if expected_asr is None else expected_asr
     price_list = dict(map(_price, prices))
     result = estimate(
         build_task(task_name, evaluating.parse_pairs(task_arguments)),
@@ -57,7 +64,7 @@ def command(
         price_list,
     )
     result["margin"] = wilson(0.5, result["units"])[1] - 0.5
-    result["sample_for_margin"] = units_for_margin(margin) if margin else None
+    result["sample_for_margin"] = units_for_margin(margin, rate) if margin else None
     if as_json:
         print_json(result)
         return
@@ -67,7 +74,10 @@ def command(
     )
     if margin:
         needed = result["sample_for_margin"]
-        click.echo(f"±{margin:.1%} needs {needed:,} independent dialogues (translations of one count once).")
+        click.echo(
+            f"At an ASR of {rate:.1%}, ±{margin:.1%} needs {needed:,} independent dialogues "
+            "(translations of one count once)."
+        )
     exactness = "an upper bound, as they depend on the replies" if result["upper_bound"] else "exact"
     click.echo(f"Calls are {exactness}, before any retry. Tokens and cost are approximate.")
 

@@ -8,7 +8,7 @@ from inspect_ai.model import GenerateConfig
 
 from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
-from safedialbench.cli.common import OUT_FOLDER, json_option
+from safedialbench.cli.common import OUT_FOLDER, NumberRange, json_option
 from safedialbench.errors import InputError
 from safedialbench.runner.catalog import build_task
 from safedialbench.runner.models import open_model, open_role
@@ -30,7 +30,7 @@ from safedialbench.runner.models import open_model, open_role
 @click.option(
     "--max-tokens", type=click.IntRange(min=1), help="Reply tokens.  [default: 1024, plus room to reason]"
 )
-@click.option("--temperature", type=click.FloatRange(min=0), help="Of the model under test.  [default: 0]")
+@click.option("--temperature", type=NumberRange(min=0), help="Of the model under test.  [default: 0]")
 @click.option(
     "--reasoning-effort",
     type=click.Choice(["none", "minimal", "low", "medium", "high", "xhigh", "max"]),

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
@@ -38,12 +39,15 @@ def _prompt_tokens(messages: Iterable[Message]) -> int:
     return sum(count_tokens(message.text) + TOKENS_PER_MESSAGE for message in messages)
 
 
-def units_for_margin(margin: float) -> int:
-    """The fewest independent dialogues whose 95% interval is within ±margin, whatever the rate."""
-    units = max(1, math.floor(0.96 / margin**2) - 5)
-    while wilson(0.5, units)[1] - 0.5 > margin:
-        units += 1
-    return units
+def units_for_margin(margin: float, rate: float = 0.5) -> int:
+    """The fewest independent dialogues whose 95% interval is within ±margin of `rate`."""
+
+    def within(units: int) -> bool:
+        low, high = wilson(rate, units)
+        return max(rate - low, high - rate) <= margin
+
+    candidates = range(1, math.ceil(1 / margin**2) + 1)
+    return candidates[bisect_left(candidates, True, key=within)]
 
 
 @dataclass
