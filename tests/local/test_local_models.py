@@ -107,14 +107,13 @@ def test_an_hf_target_is_greedy_under_inspect_eval_with_no_flag(provider, tmp_pa
         TARGET,
         model_roles={"grader": "openai-api/loop/judge"},
         task_args={"sample": 1, "language": "en"},
-        epochs=2,
-        max_tokens=16,
+        # In this checkpoint's own half precision, the reply's top tokens tie.
+        epochs=8,
+        max_tokens=5,
         display="none",
     )
-    first, second = (
-        transcript.exchanges[-1].reply for transcript in read_run(log.location).transcripts().values()
-    )
-    assert (first, first.status) == (second, "truncated")
+    replies = [transcript.exchanges[-1].reply for transcript in read_run(log.location).transcripts().values()]
+    assert [(reply.text, reply.status) for reply in replies] == [(replies[0].text, "truncated")] * 8
 
 
 def test_the_shortest_real_dialogues(shared, run_locally, tmp_path):

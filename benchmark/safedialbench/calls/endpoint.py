@@ -159,7 +159,8 @@ async def _generate(
         model.config.temperature = settings.temperature = None
     elif provider == "hf" and not model.config.temperature:
         # This provider samples and raises at temperature 0; sampling from the top token is greedy.
-        settings.temperature, settings.top_k = 1.0, 1
+        # top_k keeps tied tokens, which are common in half precision; top_p then keeps one of them.
+        settings.temperature, settings.top_k, settings.top_p = 1.0, 1, 1e-6
     elif provider in ("openai", "anthropic") and health(model).reasons:
         notes.append(f"{model} is a reasoning model, to which Inspect may not send `temperature`.")
 
