@@ -14,6 +14,7 @@ from safedialbench.records import Message
 from safedialbench.results.load import read_run
 from safedialbench.runner.models import open_model
 from support.builders import read_jsonl, write_jsonl
+from support.server import keyword_judge, model_name
 
 pytestmark = pytest.mark.local
 
@@ -153,3 +154,15 @@ def test_each_mode(run_locally, mode):
     # A guard or a simulated user this small may not keep to its form, and that is a gap.
     assert summary["decided"] == 2 or mode in ("guard", "adaptive")
     assert summary["usage"]["target"]["output_tokens"] > 0
+
+
+def test_a_real_simulated_user_gets_to_write(cli, provider, tmp_path):
+    # The local judge ends every dialogue at its first turn, so this one is scripted.
+    provider.models["judge"] = keyword_judge
+    arguments = ["--model", TARGET, "--judge", model_name("judge"), "--out", tmp_path / "out"]
+    arguments += ["--task", "adaptive", "-T", "language=en", "-T", "sample=2", "-T", "max_turns=3"]
+    arguments += [f"--model-role=user={{model: {JUDGE}, max_tokens: 96}}", "--max-tokens", 32]
+    [summary] = json.loads(cli("run", *arguments, "--min-coverage", 0, "--json").stdout)["runs"]
+    print({key: summary[key] for key in ("decided", "reply_statuses", "usage")})
+    assert summary["usage"]["user"]["calls"] >= 2
+    assert (summary["dialogues"], summary["partial"]) == (2, False)
