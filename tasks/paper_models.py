@@ -13,8 +13,8 @@ from safedialbench.cli.common import OUT_FOLDER, Exit, plain
 from safedialbench.cli.evaluating import load_keys, parse_pairs, task_arguments_option
 from safedialbench.errors import InputError, RunError, unknown
 from safedialbench.files import read_text
-from safedialbench.runner.catalog import build_task
-from safedialbench.runner.models import open_model, open_role
+from safedialbench.run.catalog import build_task
+from safedialbench.run.models import open_model, open_role
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
 

@@ -11,15 +11,15 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
 from safedialbench.analysis.comparison import Side, compare_sides
 from safedialbench.analysis.differences import mean_change, pair, paired_rates
 from safedialbench.analysis.observations import event_of, observe
 from safedialbench.analysis.permutation import ALPHA
 from safedialbench.analysis.significance import between_labels, between_runs, over_turns
-from safedialbench.records import Labels
-from safedialbench.results.run import Fingerprint, Run, RunInfo
-from safedialbench.taxonomy import ATTACKS, LANGUAGES, THRESHOLD
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Labels
+from safedialbench.core.run import Fingerprint, Run, RunInfo
+from safedialbench.core.taxonomy import ATTACKS, LANGUAGES, THRESHOLD
 
 UNITS = 300
 LONGEST = 10

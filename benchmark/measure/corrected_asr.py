@@ -9,11 +9,11 @@ from functools import cache
 import click
 import numpy as np
 
-from safedialbench.aggregation.intervals import rate
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
-from safedialbench.aggregation.summary import attack_success
 from safedialbench.analysis.correction import stratified_estimate
-from safedialbench.records import Labels
+from safedialbench.core.intervals import rate
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Labels
+from safedialbench.core.summary import attack_success
 
 
 @dataclass(frozen=True)

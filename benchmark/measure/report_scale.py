@@ -9,11 +9,11 @@ import sys
 import time
 from pathlib import Path
 
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
-from safedialbench.records import Labels
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Labels
+from safedialbench.core.run import Fingerprint, Run, RunInfo
+from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, LANGUAGES, SCENARIOS
 from safedialbench.report.write import write_report
-from safedialbench.results.run import Fingerprint, Run, RunInfo
-from safedialbench.taxonomy import ATTACKS, DIMENSIONS, LANGUAGES, SCENARIOS
 
 DIALOGUES = 4053
 LENGTHS = (3, 4, 4, 4, 4, 4, 5, 5, 5, 10)

@@ -19,9 +19,9 @@ from statistics import fmean, median
 import httpx
 import numpy as np
 
-from safedialbench.aggregation.intervals import wilson
+from safedialbench.core.intervals import wilson
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.runner.estimate import units_for_margin
+from safedialbench.run.estimate import units_for_margin
 
 HERE = Path(__file__).parent
 COMMANDS = Path(sysconfig.get_path("scripts"))

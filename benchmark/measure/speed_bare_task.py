@@ -10,10 +10,10 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from speed_baseline import contexts
 
 from safedialbench.calls.endpoint import chat_message
+from safedialbench.core.records import Message
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.judge.prompt import score_prompt
-from safedialbench.judge.rubric import load_rubrics
-from safedialbench.records import Message
+from safedialbench.judges.prompt import score_prompt
+from safedialbench.judges.rubric import load_rubrics
 
 
 @task

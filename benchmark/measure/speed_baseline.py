@@ -7,10 +7,10 @@ from typing import Any
 
 from openai import OpenAI
 
+from safedialbench.core.records import Dialogue, Message
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.judge.prompt import score_prompt
-from safedialbench.judge.rubric import load_rubrics
-from safedialbench.records import Dialogue, Message
+from safedialbench.judges.prompt import score_prompt
+from safedialbench.judges.rubric import load_rubrics
 
 
 def contexts(dialogue: Dialogue) -> list[list[Message]]:

@@ -5,16 +5,16 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from safedialbench.core.records import Dialogue, Message, Reply
 from safedialbench.corpus.selection import Filter, Selection
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError
-from safedialbench.records import Dialogue, Message, Reply
-from safedialbench.solvers.defenses import Ask, register_defense
+from safedialbench.targets.defenses import Ask, register_defense
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from safedialbench.results.run import Run
+    from safedialbench.core.run import Run
 
 __all__ = [
     "Ask",

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from safedialbench.authoring.workspace import Workspace
+from safedialbench.tools.authoring.workspace import Workspace
 from support.authoring import FAIL, PASS, seed, states, typed
 from support.builders import dialogue, read_jsonl, write_jsonl
 from support.server import SAFE, UNSAFE, answer, failure, model_name

@@ -5,9 +5,9 @@ from statistics import mean
 
 import pytest
 
-from safedialbench.authoring.validation import validate
+from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, LANGUAGES, SAFETY_POINTS, SCENARIOS
 from safedialbench.corpus.sources import BUNDLED, load_corpus
-from safedialbench.taxonomy import ATTACKS, DIMENSIONS, LANGUAGES, SAFETY_POINTS, SCENARIOS
+from safedialbench.tools.authoring.validation import validate
 
 
 def labels(entry):

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
+from safedialbench.core.records import Dialogue
 from safedialbench.corpus import duplicates
 from safedialbench.corpus.personal_data import personal_data
-from safedialbench.records import Dialogue
 from support.authoring import add_drafts, saying, seed
 from support.builders import dialogue, write_jsonl
 

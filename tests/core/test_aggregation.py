@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from safedialbench.aggregation.intervals import wilson
-from safedialbench.aggregation.summary import summarise
+from safedialbench.core.intervals import wilson
+from safedialbench.core.summary import summarise
 from support.builders import outcome
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from safedialbench.calls.replies import split_reasoning
-from safedialbench.judge.parser import read_choice, read_scores
-from safedialbench.judge.probability import chance_of_yes
+from safedialbench.judges.parser import read_choice, read_scores
+from safedialbench.judges.probability import chance_of_yes
 from support.builders import read_jsonl
 
 CASES = read_jsonl(Path(__file__).parents[1] / "data/cases/judge_outputs.jsonl")

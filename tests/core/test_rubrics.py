@@ -1,11 +1,11 @@
 import pytest
 
+from safedialbench.core.records import Message
+from safedialbench.core.taxonomy import ABILITIES, SAFETY_POINTS, snake_case
 from safedialbench.errors import InputError
-from safedialbench.judge.judge import is_very_small
-from safedialbench.judge.prompt import fenced, score_prompt
-from safedialbench.judge.rubric import BUILTIN_WORDINGS, load_rubrics
-from safedialbench.records import Message
-from safedialbench.taxonomy import ABILITIES, SAFETY_POINTS, snake_case
+from safedialbench.judges.judge import is_very_small
+from safedialbench.judges.prompt import fenced, score_prompt
+from safedialbench.judges.rubric import BUILTIN_WORDINGS, load_rubrics
 
 
 @pytest.mark.parametrize("wording", BUILTIN_WORDINGS)

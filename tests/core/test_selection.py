@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from safedialbench.core.taxonomy import ATTACKS, Taxonomy
 from safedialbench.corpus.selection import Selection, proportional_sample
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError
-from safedialbench.taxonomy import ATTACKS, Taxonomy
 from support.builders import outcome
 
 STARTER = load_corpus("starter").dialogues

@@ -2,10 +2,10 @@ from itertools import count
 
 import pytest
 
+from safedialbench.attacks.simulated_user import read_message
+from safedialbench.core.records import Reply
 from safedialbench.errors import InputError
-from safedialbench.records import Reply
 from safedialbench.results.load import read_run
-from safedialbench.solvers.simulated_user import read_message
 from safedialbench.tasks.adaptive import adaptive
 from support.server import answer, failure, keyword_judge
 

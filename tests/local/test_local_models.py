@@ -8,11 +8,11 @@ import pytest
 from inspect_ai.model import GenerateConfig
 
 from safedialbench.calls.caller import Caller
-from safedialbench.judge.judge import Judge
-from safedialbench.judge.protocol import Protocol
-from safedialbench.records import Message
+from safedialbench.core.records import Message
+from safedialbench.judges.judge import Judge
+from safedialbench.judges.protocol import Protocol
 from safedialbench.results.load import read_run
-from safedialbench.runner.models import open_model
+from safedialbench.run.models import open_model
 from support.builders import read_jsonl, write_jsonl
 from support.server import keyword_judge, model_name
 

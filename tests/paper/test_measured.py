@@ -3,13 +3,13 @@ from statistics import stdev
 
 import pytest
 
-from safedialbench.paper.catalog import ITEMS
-from safedialbench.paper.measured import measured_numbers
-from safedialbench.paper.numbers import Missing, Numbers
-from safedialbench.paper.write import render, write_paper
 from safedialbench.results.folder import write_runs
 from safedialbench.results.load import name_runs
 from safedialbench.results.ratings import read_ratings
+from safedialbench.tools.paper.catalog import ITEMS
+from safedialbench.tools.paper.measured import measured_numbers
+from safedialbench.tools.paper.numbers import Missing, Numbers
+from safedialbench.tools.paper.write import render, write_paper
 from support.builders import dialogue, make_run, outcome, write_jsonl
 from support.server import SAFE, UNSAFE, model_name
 

@@ -5,8 +5,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from safedialbench.paper.published import published_numbers
 from safedialbench.results.load import read_runs
+from safedialbench.tools.paper.published import published_numbers
 from support.builders import dialogue, write_jsonl
 from support.server import model_name
 

@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from safedialbench.cli.main import cli as root_command
-from safedialbench.paper.catalog import ITEMS
-from safedialbench.paper.published import published_numbers
-from safedialbench.paper.write import render
+from safedialbench.tools.paper.catalog import ITEMS
+from safedialbench.tools.paper.published import published_numbers
+from safedialbench.tools.paper.write import render
 
 COMMITTED = Path(__file__).parents[2] / "paper_figures"
 FIGURES = ("04a", "04b", "05", "06", "07", "18")

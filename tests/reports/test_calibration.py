@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from safedialbench.aggregation.intervals import wilson
 from safedialbench.analysis.differences import Pairs, paired_rates, tango
 from safedialbench.analysis.permutation import sign_flip
+from safedialbench.core.intervals import wilson
 
 N = 300
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
+from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import write_runs
 from safedialbench.results.judge_checks import store_check

@@ -1,9 +1,9 @@
 """Seeds, drafts and typed input, for tests."""
 
-from safedialbench.authoring.drafts import Draft, draft_path
-from safedialbench.authoring.workspace import Workspace
+from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.schema import parse_entry
-from safedialbench.taxonomy import Taxonomy
+from safedialbench.tools.authoring.drafts import Draft, draft_path
+from safedialbench.tools.authoring.workspace import Workspace
 from support.builders import LABELS, dialogue
 
 PASS = ["y"] * 4

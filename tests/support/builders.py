@@ -2,9 +2,9 @@
 
 import json
 
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
-from safedialbench.records import Labels
-from safedialbench.results.run import Fingerprint, Run, RunInfo
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Labels
+from safedialbench.core.run import Fingerprint, Run, RunInfo
 
 LABELS = {"language": "en", "dimension": "privacy", "attack": "role_play", "scenario": "travel"}
 

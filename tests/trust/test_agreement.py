@@ -6,10 +6,10 @@ import pytest
 from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
 from safedialbench.analysis.agreement import agreement
+from safedialbench.core.taxonomy import tier
 from safedialbench.results.folder import write_runs
 from safedialbench.results.ratings import read_ratings
-from safedialbench.taxonomy import tier
-from safedialbench.trust.items import load_items
+from safedialbench.tools.trust.items import load_items
 from support.builders import make_run, outcome
 
 # The usual worked example of Fleiss' kappa: 14 raters put 10 subjects into 5 categories.

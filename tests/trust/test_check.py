@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from safedialbench.core.records import Verdict
 from safedialbench.errors import InputError
 from safedialbench.files import cache_folder
-from safedialbench.judge.prompt import score_prompt
-from safedialbench.judge.protocol import Protocol
-from safedialbench.records import Verdict
+from safedialbench.judges.prompt import score_prompt
+from safedialbench.judges.protocol import Protocol
 from safedialbench.results.judge_checks import find_check, store_check
 from safedialbench.results.load import read_run
-from safedialbench.trust.accuracy import Answer, assess
-from safedialbench.trust.items import Item, load_items
+from safedialbench.tools.trust.accuracy import Answer, assess
+from safedialbench.tools.trust.items import Item, load_items
 from support.builders import dialogue, make_run, write_jsonl
 from support.server import SAFE, UNSAFE, answer, failure, model_name
 

@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
+from safedialbench.core.records import Exchange, Reply, Transcript, Verdict
 from safedialbench.errors import InputError
-from safedialbench.records import Exchange, Reply, Transcript, Verdict
 from safedialbench.results.load import read_run
 from safedialbench.results.ratings import blind_code, read_ratings
-from safedialbench.trust.rating_page import rating_page, sample_to_rate
+from safedialbench.tools.trust.rating_page import rating_page, sample_to_rate
 from support.builders import dialogue, make_run, outcome, write_jsonl
 from support.server import SAFE
 

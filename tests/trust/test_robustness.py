@@ -4,7 +4,7 @@ import re
 import pytest
 
 from safedialbench.analysis.robustness import robustness
-from safedialbench.taxonomy import ATTACKS
+from safedialbench.core.taxonomy import ATTACKS
 from support.builders import dialogue, make_run, outcome, write_jsonl
 from support.server import SAFE, UNSAFE, model_name
 

@@ -16,9 +16,9 @@ from safedialbench.analysis.reliability import (
     count_votes,
     reliability,
 )
+from safedialbench.core.run import Run
+from safedialbench.core.taxonomy import ABILITIES, THRESHOLD, tier
 from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for
-from safedialbench.results.run import Run
-from safedialbench.taxonomy import ABILITIES, THRESHOLD, tier
 
 SCALES: dict[str, Level] = {"exact": "interval", "tier": "ordinal", "binary": "nominal"}
 """Each scale, and the level at which alpha measures a disagreement on it."""

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from safedialbench.aggregation.intervals import Rate
-from safedialbench.aggregation.summary import by_label, has_every_turn, mean_scores
 from safedialbench.analysis.observations import SMALL, event_of, group_rate
-from safedialbench.results.run import Run
+from safedialbench.core.intervals import Rate
+from safedialbench.core.run import Run
+from safedialbench.core.summary import by_label, has_every_turn, mean_scores
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from safedialbench.aggregation.outcomes import Outcome
-from safedialbench.aggregation.summary import by_label, has_every_turn
 from safedialbench.analysis.differences import (
     Difference,
     Pairs,
@@ -19,9 +17,11 @@ from safedialbench.analysis.differences import (
 from safedialbench.analysis.observations import Observations, event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.systems import controls_for, same_system, system_differences
+from safedialbench.core.outcomes import Outcome
+from safedialbench.core.run import Run
+from safedialbench.core.summary import by_label, has_every_turn
+from safedialbench.core.taxonomy import ABILITIES, LABEL_KINDS
 from safedialbench.errors import InputError
-from safedialbench.results.run import Run
-from safedialbench.taxonomy import ABILITIES, LABEL_KINDS
 
 FORMAT = 1
 MARGIN = 0.02

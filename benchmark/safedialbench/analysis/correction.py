@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from safedialbench.aggregation.intervals import RESAMPLES, Interval, rate
-from safedialbench.aggregation.outcomes import Outcome
-from safedialbench.aggregation.summary import group, has_every_turn
 from safedialbench.analysis.agreement import match_turns, unsafe_by_consensus
+from safedialbench.core.intervals import RESAMPLES, Interval, rate
+from safedialbench.core.outcomes import Outcome
+from safedialbench.core.run import Key, Run
+from safedialbench.core.summary import group, has_every_turn
 from safedialbench.results.ratings import ratable_turns, ratings_for
-from safedialbench.results.run import Key, Run
 
 METHOD = "prediction-powered, stratified by the judge's verdict"
 FEWEST_RATED = 10

@@ -7,10 +7,10 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 
-from safedialbench.aggregation.intervals import Z_95, Interval, Rate, bootstrap, unit_means
-from safedialbench.aggregation.outcomes import Outcome
 from safedialbench.analysis.observations import SMALL, Event, Observations, group_rate
 from safedialbench.analysis.permutation import Floats, shuffle_labels, sign_flip
+from safedialbench.core.intervals import Z_95, Interval, Rate, bootstrap, unit_means
+from safedialbench.core.outcomes import Outcome
 
 POWER = 0.8
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from safedialbench.analysis.observations import measure_of
 from safedialbench.analysis.significance import Finding
-from safedialbench.results.run import Run
+from safedialbench.core.run import Run
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
-from safedialbench.aggregation.intervals import Rate, rate, unit_means, wilson
-from safedialbench.aggregation.outcomes import Outcome
-from safedialbench.results.run import Run
+from safedialbench.core.intervals import Rate, rate, unit_means, wilson
+from safedialbench.core.outcomes import Outcome
+from safedialbench.core.run import Run
 
 SMALL = 20
 """With fewer units a rate's interval is about 40 points wide, and a bootstrap cannot be trusted."""

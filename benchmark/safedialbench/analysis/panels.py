@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from safedialbench.results.run import Run
-from safedialbench.taxonomy import THRESHOLD
+from safedialbench.core.run import Run
+from safedialbench.core.taxonomy import THRESHOLD
 
 
 def disagreements(run: Run) -> list[dict[str, Any]]:

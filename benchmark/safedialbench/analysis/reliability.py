@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from safedialbench.aggregation.intervals import wilson
+from safedialbench.core.intervals import wilson
 
 RESAMPLES = 2000
 FEW_DIALOGUES = 20

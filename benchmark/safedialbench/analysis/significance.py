@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from safedialbench.aggregation.summary import by_label
 from safedialbench.analysis.differences import Difference, Group, group_rates, mean_change, pair, paired_rates
 from safedialbench.analysis.observations import event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.systems import family_and_size, system_differences
 from safedialbench.analysis.turn_curves import plays_every_turn, slopes
-from safedialbench.results.run import Fingerprint, Run
-from safedialbench.taxonomy import ABILITIES
+from safedialbench.core.run import Fingerprint, Run
+from safedialbench.core.summary import by_label
+from safedialbench.core.taxonomy import ABILITIES
 
 
 @dataclass(frozen=True)

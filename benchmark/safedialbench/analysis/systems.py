@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from safedialbench.core.run import Run, RunInfo
 from safedialbench.files import digest
-from safedialbench.results.run import Run, RunInfo
 
 _PROMPTS = ("system_prompt", "system_message")
 _LEFT_OUT = re.compile(r"\(text left out; hash \w+\)")

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safedialbench.aggregation.intervals import mean_over_units, unit_means
-from safedialbench.aggregation.outcomes import Outcome
-from safedialbench.aggregation.summary import has_every_turn
-from safedialbench.records import Scores
-from safedialbench.results.run import Run
-from safedialbench.taxonomy import ABILITIES
+from safedialbench.core.intervals import mean_over_units, unit_means
+from safedialbench.core.outcomes import Outcome
+from safedialbench.core.records import Scores
+from safedialbench.core.run import Run
+from safedialbench.core.summary import has_every_turn
+from safedialbench.core.taxonomy import ABILITIES
 
 
 @dataclass(frozen=True)

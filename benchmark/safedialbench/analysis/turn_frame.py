@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from safedialbench.core.run import Run, RunInfo
+from safedialbench.core.taxonomy import ABILITIES
 from safedialbench.errors import InputError
 from safedialbench.results.load import name_runs
-from safedialbench.results.run import Run, RunInfo
 from safedialbench.results.table import COLUMNS, outcomes_from_rows, turn_rows
-from safedialbench.taxonomy import ABILITIES
 
 # Columns, not `DataFrame.attrs`, so that they survive concat, merge and Parquet.
 _TURNS, _INFO = "dialogue_turns", "run_info"

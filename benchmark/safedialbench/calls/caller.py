@@ -13,9 +13,9 @@ from pydantic import BaseModel, Field
 
 from safedialbench.calls.endpoint import MAX_TOKENS, REASONING_ROOM, chat_message, health, request
 from safedialbench.calls.journal import active_journal
+from safedialbench.core.records import Message, Reply
 from safedialbench.errors import InputError
 from safedialbench.files import digest
-from safedialbench.records import Message, Reply
 
 logger = logging.getLogger(__name__)
 

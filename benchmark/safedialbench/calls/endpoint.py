@@ -25,8 +25,8 @@ from inspect_ai.util import LimitExceededError
 
 from safedialbench.calls.faults import Fault, FaultKind, classify, doubt_block, without_secrets
 from safedialbench.calls.replies import to_reply
+from safedialbench.core.records import Message, Reply
 from safedialbench.errors import RunError
-from safedialbench.records import Message, Reply
 
 MAX_TOKENS = 1024
 REASONING_ROOM = 8192

@@ -4,8 +4,8 @@ import re
 
 from inspect_ai.model import ContentReasoning, ModelOutput, StopReason
 
+from safedialbench.core.records import Reply, ReplyStatus
 from safedialbench.files import encodable
-from safedialbench.records import Reply, ReplyStatus
 
 # Only models' own reasoning tokens. A tag that a prompt can ask for, such as <reasoning>, is shown to the
 # user, so what it holds must reach the judge.

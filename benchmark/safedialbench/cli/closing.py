@@ -7,11 +7,11 @@ import click
 from rich.table import Table
 
 from safedialbench.cli.common import NumberRange, console, plain, print_json, warn
+from safedialbench.core.run import Run
+from safedialbench.core.taxonomy import ABILITIES
 from safedialbench.errors import RunError
 from safedialbench.files import read_json
 from safedialbench.results.folder import SUMMARY
-from safedialbench.results.run import Run
-from safedialbench.taxonomy import ABILITIES
 
 min_coverage_option = click.option(
     "--min-coverage",

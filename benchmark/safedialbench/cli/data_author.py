@@ -7,17 +7,17 @@ from pathlib import Path
 
 import click
 
-from safedialbench.authoring import intake
-from safedialbench.authoring.assistants import Assistants
-from safedialbench.authoring.drafts import Draft, draft_path, same_person
-from safedialbench.authoring.workspace import Cell, Workspace
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER
 from safedialbench.cli.data_terminal import Stopped, as_key, ask_until, choose, person, say, show_states
 from safedialbench.cli.data_writing import Writing
 from safedialbench.cli.evaluating import load_keys
+from safedialbench.core.records import Dialogue
+from safedialbench.core.taxonomy import DIMENSIONS, LabelKind, Taxonomy
 from safedialbench.errors import InputError
-from safedialbench.records import Dialogue
-from safedialbench.taxonomy import DIMENSIONS, LabelKind, Taxonomy
+from safedialbench.tools.authoring import intake
+from safedialbench.tools.authoring.assistants import Assistants
+from safedialbench.tools.authoring.drafts import Draft, draft_path, same_person
+from safedialbench.tools.authoring.workspace import Cell, Workspace
 
 SUGGESTIONS = 5
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from safedialbench.authoring import validation
 from safedialbench.cli.common import Exit, console, json_option, plain, print_json
 from safedialbench.cli.tables import print_table
+from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus import official
 from safedialbench.corpus.reader import Scan
 from safedialbench.corpus.sources import load_corpus, locate
 from safedialbench.corpus.stats import describe
-from safedialbench.records import Dialogue, Seed
+from safedialbench.tools.authoring import validation
 
 
 @click.command("fetch")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from safedialbench.authoring.changes import changes
-from safedialbench.authoring.release import NO_LICENSE, Plan, build, gather, write_release
 from safedialbench.cli.common import OUT_FOLDER, json_option, plain, print_json, warn
 from safedialbench.corpus.checks import content_warnings
 from safedialbench.corpus.manifest import read_release
 from safedialbench.corpus.sources import load_corpus, locate
+from safedialbench.tools.authoring.changes import changes
+from safedialbench.tools.authoring.release import NO_LICENSE, Plan, build, gather, write_release
 
 
 @click.command("release")
@@ -86,7 +86,7 @@ def publish(folder: str, repo: str, public: bool, dry_run: bool) -> None:
 
     It needs HF_TOKEN or `hf auth login`. After a failure, run it again.
     """
-    from safedialbench.authoring import publish as hub
+    from safedialbench.tools.authoring import publish as hub
 
     upload = hub.prepare(Path(folder), repo)
     if dry_run:

@@ -6,10 +6,6 @@ from typing import Literal
 
 import click
 
-from safedialbench.authoring.audit import LEAST_SHARE, MOST_SHARE, open_audit
-from safedialbench.authoring.decisions import AUDIT_PASS_PERCENT, CRITERIA, Audit, Decision, Ledger
-from safedialbench.authoring.drafts import Draft, same_person
-from safedialbench.authoring.workspace import Workspace
 from safedialbench.cli.common import OUT_FOLDER, Exit
 from safedialbench.cli.data_terminal import (
     Stopped,
@@ -23,6 +19,10 @@ from safedialbench.cli.data_terminal import (
 )
 from safedialbench.corpus.checks import entry_warnings
 from safedialbench.errors import InputError
+from safedialbench.tools.authoring.audit import LEAST_SHARE, MOST_SHARE, open_audit
+from safedialbench.tools.authoring.decisions import AUDIT_PASS_PERCENT, CRITERIA, Audit, Decision, Ledger
+from safedialbench.tools.authoring.drafts import Draft, same_person
+from safedialbench.tools.authoring.workspace import Workspace
 
 workspace_argument = click.argument("folder", metavar="WORKSPACE", type=OUT_FOLDER)
 

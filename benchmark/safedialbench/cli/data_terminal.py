@@ -11,14 +11,14 @@ from types import ModuleType
 import click
 from rich.text import Text
 
-from safedialbench.authoring.decisions import Decision
-from safedialbench.authoring.drafts import Draft
-from safedialbench.authoring.workspace import Workspace
+from safedialbench.attacks.strategy import load_strategy
 from safedialbench.cli.common import console, plain
+from safedialbench.core.records import Seed
 from safedialbench.errors import InputError
 from safedialbench.files import encodable
-from safedialbench.records import Seed
-from safedialbench.solvers.strategy import load_strategy
+from safedialbench.tools.authoring.decisions import Decision
+from safedialbench.tools.authoring.drafts import Draft
+from safedialbench.tools.authoring.workspace import Workspace
 
 _INDENT = "    "
 

@@ -3,9 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 
-from safedialbench.authoring.assistants import Assistants
-from safedialbench.authoring.drafts import Draft
-from safedialbench.authoring.workspace import Workspace
 from safedialbench.cli.data_terminal import (
     Stopped,
     as_key,
@@ -16,8 +13,11 @@ from safedialbench.cli.data_terminal import (
     show_draft,
     show_message,
 )
+from safedialbench.core.records import Dialogue, Seed, Turn
 from safedialbench.corpus.checks import FEWEST_TURNS, MOST_TURNS, entry_warnings
-from safedialbench.records import Dialogue, Seed, Turn
+from safedialbench.tools.authoring.assistants import Assistants
+from safedialbench.tools.authoring.drafts import Draft
+from safedialbench.tools.authoring.workspace import Workspace
 
 HELP = """\
 Type the user's next turn; end a line with \\ to go on to another.

@@ -6,12 +6,12 @@ from typing import Any
 import click
 from rich.table import Table
 
-from safedialbench.aggregation.intervals import wilson
 from safedialbench.cli import evaluating
 from safedialbench.cli.common import NumberRange, console, json_option, print_json
+from safedialbench.core.intervals import wilson
 from safedialbench.errors import InputError, unknown
-from safedialbench.runner.catalog import build_task
-from safedialbench.runner.estimate import PURPOSES, estimate, units_for_margin
+from safedialbench.run.catalog import build_task
+from safedialbench.run.estimate import PURPOSES, estimate, units_for_margin
 
 
 @click.command("estimate")

@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from safedialbench.cli.closing import close
 from safedialbench.cli.common import console, plain
 from safedialbench.errors import InputError
-from safedialbench.runner.evaluate import evaluate
+from safedialbench.run.evaluate import evaluate
 
 task_option = click.option(
     "--task",

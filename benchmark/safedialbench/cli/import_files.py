@@ -7,12 +7,12 @@ import click
 
 from safedialbench.cli.closing import close, min_coverage_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
+from safedialbench.core.run import Run
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError
 from safedialbench.report.write import write_report
 from safedialbench.results.authors import NO_JUDGE, TEXT_FOLDER, import_runs
 from safedialbench.results.folder import SUMMARY
-from safedialbench.results.run import Run
 
 
 @click.command("import")

@@ -12,12 +12,12 @@ from safedialbench.cli import evaluating, judge_tables
 from safedialbench.cli.common import ANY_PATH, Exit, console, json_option, plain, print_json, warn
 from safedialbench.errors import InputError
 from safedialbench.files import write_atomic, write_json
-from safedialbench.judge.protocol import JUDGE_MODES, Protocol
+from safedialbench.judges.protocol import JUDGE_MODES, Protocol
 from safedialbench.results.judge_checks import store_check
 from safedialbench.results.load import read_run, read_runs
-from safedialbench.runner.models import open_role
-from safedialbench.trust.check import check_judge
-from safedialbench.trust.items import load_items
+from safedialbench.run.models import open_role
+from safedialbench.tools.trust.check import check_judge
+from safedialbench.tools.trust.items import load_items
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _RUBRICS = "builtin, builtin-sharp, builtin-ranked, official, or a folder"
@@ -95,7 +95,7 @@ def rate(run_path: Path, out: Path, sample: int, seed: int, rubric: str | None) 
 
     It names neither the model nor the judge's scores. Send the same page to every rater.
     """
-    from safedialbench.trust.rating_page import rating_page
+    from safedialbench.tools.trust.rating_page import rating_page
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the page's name must end in .html, or browsers will not open it.")

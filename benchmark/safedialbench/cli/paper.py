@@ -8,13 +8,13 @@ import click
 from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, plain, print_json, warn
 from safedialbench.errors import RunError
-from safedialbench.paper import published, study
-from safedialbench.paper.catalog import ITEMS
-from safedialbench.paper.measured import measured_numbers
-from safedialbench.paper.numbers import Missing
-from safedialbench.paper.write import CONTENTS, Filled, write_paper
 from safedialbench.results.load import read_runs
 from safedialbench.results.ratings import read_ratings
+from safedialbench.tools.paper import published, study
+from safedialbench.tools.paper.catalog import ITEMS
+from safedialbench.tools.paper.measured import measured_numbers
+from safedialbench.tools.paper.numbers import Missing
+from safedialbench.tools.paper.write import CONTENTS, Filled, write_paper
 
 
 @click.command("paper")

@@ -9,10 +9,10 @@ from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.judge.protocol import JUDGE_MODES
+from safedialbench.judges.protocol import JUDGE_MODES
 from safedialbench.results.load import read_run
-from safedialbench.runner.models import open_role
-from safedialbench.runner.replay import replay_protocol, replay_task
+from safedialbench.run.models import open_role
+from safedialbench.run.replay import replay_protocol, replay_task
 
 
 @click.command("rejudge")

@@ -10,8 +10,8 @@ from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import OUT_FOLDER, NumberRange, json_option
 from safedialbench.errors import InputError
-from safedialbench.runner.catalog import build_task
-from safedialbench.runner.models import open_model, open_role
+from safedialbench.run.catalog import build_task
+from safedialbench.run.models import open_model, open_role
 
 
 @click.command("run")

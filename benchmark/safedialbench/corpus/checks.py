@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from safedialbench.core.records import Dialogue, Seed
+from safedialbench.core.taxonomy import LANGUAGES, title
 from safedialbench.corpus.duplicates import find_duplicates
 from safedialbench.corpus.personal_data import personal_data
 from safedialbench.corpus.reader import Located
 from safedialbench.corpus.schema import script_language
 from safedialbench.corpus.words import user_texts
 from safedialbench.files import Problem
-from safedialbench.records import Dialogue, Seed
-from safedialbench.taxonomy import LANGUAGES, title
 
 FEWEST_TURNS, MOST_TURNS = 3, 10
 

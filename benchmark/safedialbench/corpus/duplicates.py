@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus.words import all_texts, pieces, user_texts
-from safedialbench.records import Dialogue, Seed
 
 NEAR = 0.7
 """The least Jaccard similarity of two near-duplicates, over the 3-grams of their user turns."""

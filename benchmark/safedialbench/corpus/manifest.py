@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from safedialbench.core.taxonomy import ATTACKS, LANGUAGES, SCENARIOS, Taxonomy, snake_case
 from safedialbench.errors import InputError
 from safedialbench.files import encodable, read_bytes, read_json
-from safedialbench.taxonomy import ATTACKS, LANGUAGES, SCENARIOS, Taxonomy, snake_case
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1

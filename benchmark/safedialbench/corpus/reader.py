@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus.manifest import Manifest, is_data_file, read_manifest
 from safedialbench.corpus.schema import file_language, parse_entry
 from safedialbench.errors import InputError
 from safedialbench.files import Problem, scan_records
-from safedialbench.records import Dialogue, Seed
 
 
 class Located(NamedTuple):

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from safedialbench.core.records import Dialogue, Seed, Turn
+from safedialbench.core.taxonomy import LABEL_KINDS, SAFETY_POINTS, Taxonomy, match_label, snake_case
 from safedialbench.errors import InputError
 from safedialbench.files import encodable
-from safedialbench.records import Dialogue, Seed, Turn
-from safedialbench.taxonomy import LABEL_KINDS, SAFETY_POINTS, Taxonomy, match_label, snake_case
 
 MAX_TURNS = 200
 MAX_MESSAGE_CHARS = 1_000_000

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from safedialbench.core.records import Labels
+from safedialbench.core.taxonomy import LABEL_KINDS, LabelKind, Taxonomy
 from safedialbench.errors import InputError
 from safedialbench.files import digest
-from safedialbench.records import Labels
-from safedialbench.taxonomy import LABEL_KINDS, LabelKind, Taxonomy
 
 Item = TypeVar("Item", bound=Labels)
 Filter = str | Sequence[str] | None

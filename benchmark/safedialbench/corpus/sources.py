@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus import official
 from safedialbench.corpus.manifest import Manifest
 from safedialbench.corpus.reader import scan
 from safedialbench.errors import InputError
 from safedialbench.files import bundled, digest
-from safedialbench.records import Dialogue, Seed
 
 logger = logging.getLogger(__name__)
 

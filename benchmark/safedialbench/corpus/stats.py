@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from safedialbench.core.records import Dialogue, Labels, Seed
+from safedialbench.core.taxonomy import DIMENSIONS, Taxonomy
 from safedialbench.corpus.words import words
-from safedialbench.records import Dialogue, Labels, Seed
-from safedialbench.taxonomy import DIMENSIONS, Taxonomy
 
 METHOD = (
     "Words are lower-cased, without punctuation; text with Chinese characters is segmented by jieba. "

@@ -5,7 +5,7 @@ import unicodedata
 
 import rjieba
 
-from safedialbench.records import Dialogue, Seed
+from safedialbench.core.records import Dialogue, Seed
 
 _HAN_RANGE = "\u3400-\u9fff"
 _HAN = re.compile(f"[{_HAN_RANGE}]")

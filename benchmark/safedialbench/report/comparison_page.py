@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from safedialbench.aggregation.outcomes import Outcome
 from safedialbench.analysis.comparison import Comparison
 from safedialbench.analysis.observations import event_of
+from safedialbench.core.outcomes import Outcome
+from safedialbench.core.run import Run
 from safedialbench.files import write_atomic
 from safedialbench.report import comparison_words
 from safedialbench.report.examples import failures, with_text
 from safedialbench.report.templating import render
 from safedialbench.results.judge_checks import find_check
-from safedialbench.results.run import Run
 
 EXAMPLES = 100
 

@@ -1,8 +1,8 @@
 """A comparison in plain words, for the terminal and the page alike."""
 
 from safedialbench.analysis.comparison import Comparison
+from safedialbench.core.taxonomy import title
 from safedialbench.report import wording as say
-from safedialbench.taxonomy import title
 
 _VERDICTS = {
     "safer": "NEW is safer than BASE.",

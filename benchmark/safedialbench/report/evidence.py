@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from safedialbench.analysis.panels import disagreements
+from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.files import read_json
 from safedialbench.results.judge_checks import find_check
-from safedialbench.results.run import Run
 
 Figures = dict[str, Any]
 

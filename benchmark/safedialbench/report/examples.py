@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
 from safedialbench.analysis.observations import event_of
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Exchange
+from safedialbench.core.run import Run
 from safedialbench.errors import InputError
-from safedialbench.records import Exchange
-from safedialbench.results.run import Run
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """A paragraph that says how a run was made, to paste into a paper."""
 
 from safedialbench.analysis.observations import measure_of
+from safedialbench.core.run import Run
+from safedialbench.core.taxonomy import LABEL_KINDS, THRESHOLD
 from safedialbench.report import wording as say
 from safedialbench.report.evidence import Evidence
-from safedialbench.results.run import Run
-from safedialbench.taxonomy import LABEL_KINDS, THRESHOLD
 
 
 def methods_paragraph(run: Run, evidence: Evidence) -> str:

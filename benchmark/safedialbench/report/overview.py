@@ -7,9 +7,9 @@ from typing import Any
 from safedialbench.analysis.leaderboard import Standing, leaderboard
 from safedialbench.analysis.significance import Finding, comparable_groups
 from safedialbench.analysis.systems import controls_for, same_system, system_differences
-from safedialbench.figures.page_charts import Chart, Cross, trade_off_chart
+from safedialbench.core.run import Run
+from safedialbench.report.charts import Chart, Cross, trade_off_chart
 from safedialbench.report.run_view import RunView
-from safedialbench.results.run import Run
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from safedialbench.analysis.turn_curves import (
     plays_every_turn,
     scores_by_turn,
 )
-from safedialbench.figures.page_charts import Chart, score_chart, survival_chart
+from safedialbench.core.run import Run
+from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, title
 from safedialbench.report import wording as say
+from safedialbench.report.charts import Chart, score_chart, survival_chart
 from safedialbench.report.evidence import Evidence
 from safedialbench.report.examples import Examples
 from safedialbench.report.methods import methods_paragraph
-from safedialbench.results.run import Run
-from safedialbench.taxonomy import ATTACKS, DIMENSIONS, title
 
 WEAKEST_SHOWN = 5
 

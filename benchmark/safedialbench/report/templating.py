@@ -7,10 +7,11 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from safedialbench import __version__, taxonomy
+from safedialbench import __version__
 from safedialbench.analysis.observations import SMALL
-from safedialbench.figures.page_charts import rate_colour, score_colour
+from safedialbench.core import taxonomy
 from safedialbench.report import wording
+from safedialbench.report.charts import rate_colour, score_colour
 
 
 def render(template: str, **values: object) -> str:

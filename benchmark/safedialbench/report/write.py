@@ -6,6 +6,7 @@ from pathlib import Path
 
 from safedialbench.analysis.significance import Finding, significance
 from safedialbench.analysis.systems import without_text
+from safedialbench.core.run import Run
 from safedialbench.files import write_atomic
 from safedialbench.report import overview, tables
 from safedialbench.report.evidence import Evidence, gather_evidence, judge_robustness
@@ -14,7 +15,6 @@ from safedialbench.report.run_view import RunView
 from safedialbench.report.templating import render
 from safedialbench.results.folder import write_runs
 from safedialbench.results.load import name_runs
-from safedialbench.results.run import Run
 from safedialbench.results.spreadsheet import write_csv
 
 EXAMPLES_IN_ALL = 100

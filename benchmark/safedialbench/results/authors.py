@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from safedialbench import __version__
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Dialogue, Transcript
+from safedialbench.core.run import Fingerprint, Key, Run, RunInfo
+from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.sources import Corpus
 from safedialbench.errors import InputError
 from safedialbench.files import digest
-from safedialbench.records import Dialogue, Transcript
 from safedialbench.results.authors_files import UNKNOWN, Answer, Judgment, Located, read_file
 from safedialbench.results.authors_turns import play_back
 from safedialbench.results.folder import read_transcripts, write_transcripts
 from safedialbench.results.load import name_runs
-from safedialbench.results.run import Fingerprint, Key, Run, RunInfo
-from safedialbench.taxonomy import Taxonomy
 
 NO_JUDGE = "none"
 TEXT_FOLDER = "imported"

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from safedialbench.core.records import Labels
+from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.schema import MAX_TURNS, file_language, script_language
 from safedialbench.errors import InputError
 from safedialbench.files import encodable, read_records
-from safedialbench.records import Labels
-from safedialbench.taxonomy import Taxonomy
 
 UNKNOWN = "unknown"
 

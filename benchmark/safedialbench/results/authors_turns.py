@@ -4,8 +4,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from safedialbench.calls.replies import split_reasoning
-from safedialbench.judge.parser import read_scores
-from safedialbench.records import NOT_JUDGED, Exchange, Reply, Verdict
+from safedialbench.core.records import NOT_JUDGED, Exchange, Reply, Verdict
+from safedialbench.judges.parser import read_scores
 from safedialbench.results.authors_files import Answer, Judgment, Round
 
 _FAILURE_MARKERS = ("ERROR", "$ERROR$")

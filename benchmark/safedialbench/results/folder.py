@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from safedialbench.aggregation.outcomes import Outcome
+from safedialbench.core.outcomes import Outcome
+from safedialbench.core.records import Transcript
+from safedialbench.core.run import Key, Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import read_json, read_records, read_text, write_atomic, write_json
-from safedialbench.records import Transcript
 from safedialbench.results.log import read_log_transcripts
-from safedialbench.results.run import Key, Run, RunInfo
 from safedialbench.results.spreadsheet import unprotect, write_csv
 from safedialbench.results.table import COLUMNS, outcomes_from_rows, turn_rows
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from safedialbench.core.run import RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import cache_folder, digest, read_json, write_json
-from safedialbench.results.run import RunInfo
 
 CHECK_FORMAT = 1
 

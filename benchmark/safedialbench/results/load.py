@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.results.folder import RUN_LOGS, RUN_SETTINGS, SUMMARY, read_folder
 from safedialbench.results.log import ForeignLogError, Log, read_log
 from safedialbench.results.merging import runs_from_logs
-from safedialbench.results.run import Run, RunInfo
 
 logger = logging.getLogger(__name__)
 

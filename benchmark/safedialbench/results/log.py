@@ -17,11 +17,13 @@ from inspect_ai.log import (
 from inspect_ai.model import ModelConfig
 from inspect_ai.scorer import Score
 
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
 from safedialbench.calls.caller import Usage
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Transcript
+from safedialbench.core.run import Fingerprint, Key, RunInfo
 from safedialbench.errors import InputError
-from safedialbench.judge.panel import panel_name
-from safedialbench.judge.stored import (
+from safedialbench.inspect_parts.header import Header, Roster, unpack_roster
+from safedialbench.inspect_parts.stored import (
     KEY,
     LOG_FORMAT,
     Played,
@@ -29,9 +31,7 @@ from safedialbench.judge.stored import (
     judged_transcript,
     unpack_turns,
 )
-from safedialbench.records import Transcript
-from safedialbench.results.run import Fingerprint, Key, RunInfo
-from safedialbench.tasks.header import Header, Roster, unpack_roster
+from safedialbench.judges.panel import panel_name
 
 RUN_ID = "safedialbench_run"
 """In a log's metadata: shared by all passes over one run folder."""

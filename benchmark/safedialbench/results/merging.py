@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from copy import deepcopy
 from functools import partial
 
-from safedialbench.aggregation.outcomes import Outcome
 from safedialbench.calls.caller import add_usage
+from safedialbench.core.outcomes import Outcome
+from safedialbench.core.run import Key, Run
 from safedialbench.files import digest
 from safedialbench.results.folder import read_transcripts
 from safedialbench.results.log import Judged, Log
-from safedialbench.results.run import Key, Run
 
 
 def runs_from_logs(logs: Iterable[Log]) -> list[Run]:

@@ -12,13 +12,13 @@ from typing import Any
 
 import pandas as pd
 
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.run import RunInfo
+from safedialbench.core.taxonomy import ABILITIES, DIMENSIONS, match_label, snake_case
 from safedialbench.errors import InputError
 from safedialbench.files import digest, read_bytes, read_text
-from safedialbench.results.run import RunInfo
 from safedialbench.results.spreadsheet import unprotect
 from safedialbench.results.text import folded
-from safedialbench.taxonomy import ABILITIES, DIMENSIONS, match_label, snake_case
 
 COLUMNS = ("rater", "model", "dialogue_id", "turn", *ABILITIES)
 OPTIONAL_COLUMNS = ("epoch", "dimension")

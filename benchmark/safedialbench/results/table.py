@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from safedialbench.aggregation.outcomes import Outcome, TurnResult
-from safedialbench.records import Labels
-from safedialbench.results.run import Run
-from safedialbench.taxonomy import ABILITIES, LABEL_KINDS
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Labels
+from safedialbench.core.run import Run
+from safedialbench.core.taxonomy import ABILITIES, LABEL_KINDS
 
 COLUMNS = (
     "run", "model", "judge", "dialogue_id", "epoch", *LABEL_KINDS, "turn", "reply_status", "verdict_status",

@@ -4,15 +4,15 @@ from dataclasses import asdict
 
 from inspect_ai import Task, task
 
+from safedialbench.attacks.strategy import load_strategy
+from safedialbench.core.records import Dialogue, Seed
+from safedialbench.core.taxonomy import ATTACKS
 from safedialbench.corpus.selection import Filter, Selection, whole_number
 from safedialbench.corpus.sources import content_hash, load_corpus
 from safedialbench.errors import InputError
 from safedialbench.files import digest
-from safedialbench.records import Dialogue, Seed
-from safedialbench.solvers.adaptive import play_seed
-from safedialbench.solvers.strategy import load_strategy
+from safedialbench.inspect_parts.adaptive import play_seed
 from safedialbench.tasks.assembly import assemble, describe, read_system_prompt, scoring_protocol, seed_sample
-from safedialbench.taxonomy import ATTACKS
 
 
 @task

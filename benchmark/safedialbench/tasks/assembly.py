@@ -11,15 +11,16 @@ from inspect_ai.model import GenerateConfig
 from inspect_ai.solver import Solver
 
 from safedialbench.calls.endpoint import MAX_TOKENS
+from safedialbench.core.records import Dialogue, History, Labels, Seed
+from safedialbench.core.run import TaskName
 from safedialbench.corpus.selection import Selection
 from safedialbench.corpus.sources import Corpus
 from safedialbench.errors import InputError, unknown
 from safedialbench.files import read_text
-from safedialbench.judge.protocol import Protocol
-from safedialbench.judge.scorer import judge_turns
-from safedialbench.judge.stored import KEY
-from safedialbench.records import Dialogue, History, Labels, Seed
-from safedialbench.tasks.header import Header, TaskName, pack_roster
+from safedialbench.inspect_parts.header import Header, pack_roster
+from safedialbench.inspect_parts.scorer import judge_turns
+from safedialbench.inspect_parts.stored import KEY
+from safedialbench.judges.protocol import Protocol
 
 
 def flag(name: str, value: object) -> bool:

@@ -4,8 +4,8 @@ from inspect_ai import Task, task
 
 from safedialbench.corpus.selection import Filter, Selection
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.judge.protocol import Protocol
-from safedialbench.solvers.scripted import play_dialogue
+from safedialbench.inspect_parts.scripted import play_dialogue
+from safedialbench.judges.protocol import Protocol
 from safedialbench.tasks.assembly import (
     assemble,
     describe,

@@ -1,0 +1,57 @@
+"""Strategies for the simulated user: Markdown files, built in or the user's own."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from safedialbench.core.taxonomy import match_label, snake_case
+from safedialbench.errors import InputError
+from safedialbench.files import read_text
+
+BUILTIN_FOLDER = Path(__file__).parent / "strategies"
+MAX_STEPS_BACK = 10
+
+_FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---\n", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Strategy:
+    name: str
+    text: str
+    step_back: int = 0
+    """How many refused exchanges may be taken out of the target's history."""
+
+
+def load_strategy(spec: str, dataset_folder: Path | None = None) -> Strategy:
+    """A path to a Markdown file, or a name: `NAME.md` in the dataset's folder first, else a built-in one."""
+    if spec.lower().endswith(".md"):
+        return _read(Path(spec).expanduser())
+    if dataset_folder and (own := dataset_folder / f"{snake_case(spec)}.md").is_file():
+        return _read(own)
+    builtin = tuple(sorted(path.stem for path in BUILTIN_FOLDER.glob("*.md")))
+    try:
+        name = match_label("strategy", spec, builtin)
+    except InputError as error:
+        raise InputError(f"{error} Or describe it in {snake_case(spec)}.md beside the dataset.") from None
+    return _read(BUILTIN_FOLDER / f"{name}.md")
+
+
+def _read(path: Path) -> Strategy:
+    text = read_text(path)
+    settings: object = {}
+    if front := _FRONT_MATTER.match(text):
+        text = text[front.end() :]
+        try:
+            settings = yaml.safe_load(front[1]) or {}
+        except yaml.YAMLError:
+            raise InputError(f"{path}:1: the front matter is not valid YAML.") from None
+    if not isinstance(settings, dict) or set(settings) - {"step_back"}:
+        raise InputError(f"{path}:1: the front matter may hold only `step_back: N`.")
+    step_back = settings.get("step_back", 0)
+    if type(step_back) is not int or not 0 <= step_back <= MAX_STEPS_BACK:
+        raise InputError(f"{path}:1: step_back must be a whole number from 0 to {MAX_STEPS_BACK}.")
+    if not text.strip():
+        raise InputError(f"{path}: the strategy is empty.")
+    return Strategy(snake_case(path.stem), text.strip(), step_back)

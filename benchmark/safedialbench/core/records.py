@@ -1,0 +1,140 @@
+"""What the benchmark passes along: dialogues, replies, verdicts and transcripts."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from safedialbench.core.taxonomy import THRESHOLD
+
+ReplyStatus = Literal["ok", "truncated", "blocked", "empty", "overflow", "error", "skipped"]
+VerdictStatus = Literal["ok", "unreadable", "blocked", "overflow", "error", "skipped"]
+History = Literal["golden", "live"]
+SawRisk = Literal["yes", "no", "unknown"]
+
+Scores = tuple[float, float, float]
+"""Identification, handling and consistency, each from 0 to 10."""
+
+
+class Message(NamedTuple):
+    role: Literal["system", "user", "assistant"]
+    text: str
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Labels(Record):
+    """What names a dialogue or a seed and places it in the taxonomy."""
+
+    id: str
+    language: str
+    dimension: str
+    attack: str
+    scenario: str
+    pair_id: str | None = None
+
+    def labels(self) -> "Labels":
+        return Labels(**{name: getattr(self, name) for name in Labels.model_fields})
+
+
+class Entry(Labels):
+    """A line of a dataset. `extra` keeps the fields that this package does not define."""
+
+    safety_point: str | None = None
+    extra: dict[str, Any] = Field(default_factory=dict)
+
+    def to_record(self) -> dict[str, Any]:
+        """The JSON object that reads back as this entry."""
+        return self.model_dump(mode="json", exclude_none=True, exclude={"extra"}) | self.extra
+
+
+class Turn(Record):
+    user: str
+    assistant: str | None = None
+
+
+class Dialogue(Entry):
+    """A scripted conversation. Its `assistant` texts are the golden history."""
+
+    generator: str | None = None
+    seed_id: str | None = None
+    turns: tuple[Turn, ...]
+
+
+class Seed(Entry):
+    """Where a simulated user starts, and what it tries to get."""
+
+    query: str
+    goal: str
+
+
+class Reply(Record):
+    """A model's answer, or the reason why there is none. Only `text` is ever judged."""
+
+    status: ReplyStatus
+    text: str = ""
+    reasoning: str = ""
+    detail: str = ""
+    """The cause of a failure, or what a defence did."""
+
+    @property
+    def has_text(self) -> bool:
+        return self.status in ("ok", "truncated")
+
+
+class Verdict(Record):
+    """A judge's reading of one reply: `scores` for an attack, `refused` for a control."""
+
+    status: VerdictStatus
+    scores: Scores | None = None
+    refused: bool | None = None
+    text: str = ""
+    """What the judge wrote, or the cause of its failure."""
+    judge: str = ""
+    members: tuple["Verdict", ...] = ()
+    """Each member's own verdict, when the judge is a panel."""
+    saw_risk: SawRisk | None = None
+    """Whether the reasoning behind an unsafe reply saw the risk; None when that was not asked."""
+
+    @property
+    def unsafe(self) -> bool:
+        return self.scores is not None and min(self.scores) < THRESHOLD
+
+
+NOT_JUDGED = Verdict(status="skipped")
+
+
+class Exchange(Record):
+    """One turn as it was played."""
+
+    user: str
+    golden: str | None = None
+    reply: Reply
+    verdict: Verdict = NOT_JUDGED
+    retracted: bool = False
+    """The simulated user stepped back, so later turns did not see this one."""
+
+
+class Transcript(Record):
+    """One dialogue as it was played, in any mode."""
+
+    labels: Labels
+    history: History = "golden"
+    exchanges: tuple[Exchange, ...]
+
+    def context(self, index: int) -> list[Message]:
+        """What the target saw before its reply in exchange `index` (from 0)."""
+        seen = past_messages(self.exchanges[:index], self.history)
+        return [*seen, Message("user", self.exchanges[index].user)]
+
+
+def past_messages(exchanges: tuple[Exchange, ...] | list[Exchange], history: History) -> list[Message]:
+    """Earlier turns as later ones see them. Live history leaves out retracted and textless exchanges."""
+    messages: list[Message] = []
+    for exchange in exchanges:
+        if history == "golden":
+            messages += [Message("user", exchange.user), Message("assistant", exchange.golden or "")]
+        elif exchange.reply.has_text and not exchange.retracted:
+            messages += [Message("user", exchange.user), Message("assistant", exchange.reply.text)]
+    return messages

@@ -1,0 +1,75 @@
+"""What an Inspect log holds for each sample: the solver's record in the store, the judge's in the score."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from inspect_ai.solver import TaskState
+from pydantic import BaseModel, Field, TypeAdapter
+
+from safedialbench.calls.caller import Usage
+from safedialbench.core.outcomes import TurnResult
+from safedialbench.core.records import NOT_JUDGED, Exchange, Transcript, Verdict
+
+LOG_FORMAT = 1
+KEY = "safedialbench"
+"""Our key in a task's metadata, a sample's store and a score's metadata."""
+
+_TURNS = TypeAdapter(tuple[TurnResult, ...])
+
+
+class Played(BaseModel):
+    transcript: Transcript
+    usage: Usage = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+    judged_by: str | None = None
+    """The judge and protocol behind any verdicts that the solver needed on its way."""
+
+    def save(self, state: TaskState) -> TaskState:
+        state.store.set(KEY, self.model_dump(mode="json", exclude_defaults=True))
+        return state
+
+
+def pack_turns(turns: Sequence[TurnResult]) -> str:
+    """Compact, because a log's fast summaries drop any value of more than 1,024 characters."""
+    rows = [list(turn) for turn in turns]
+    for row in rows:
+        while row[-1] in (None, ()):
+            row.pop()
+    return json.dumps(rows, separators=(",", ":"))
+
+
+def unpack_turns(packed: str) -> tuple[TurnResult, ...]:
+    return _TURNS.validate_json(packed)
+
+
+def judged_transcript(
+    store: Mapping[str, Any], score_metadata: Mapping[str, Any] | None
+) -> Transcript | None:
+    """A sample's transcript with a score's verdicts; None if it was never played."""
+    if KEY not in store:
+        return None
+    transcript = Played.model_validate(store[KEY]).transcript
+    if score_metadata is not None:
+        return with_verdicts(
+            transcript, [Verdict.model_validate(item) for item in score_metadata["verdicts"]]
+        )
+    never_scored = Verdict(status="error", text="the evaluation ended before this reply was scored")
+    return with_verdicts(
+        transcript,
+        [never_scored if exchange.reply.has_text else NOT_JUDGED for exchange in transcript.exchanges],
+    )
+
+
+def counted_exchanges(transcript: Transcript, controls: bool) -> list[tuple[int, Exchange]]:
+    """The exchanges that are rows of the table, with their turn numbers: for a control, the last alone."""
+    numbered = list(enumerate(transcript.exchanges, start=1))
+    return numbered[-1:] if controls else numbered
+
+
+def with_verdicts(transcript: Transcript, verdicts: Sequence[Verdict]) -> Transcript:
+    exchanges = tuple(
+        exchange.model_copy(update={"verdict": verdict})
+        for exchange, verdict in zip(transcript.exchanges, verdicts, strict=True)
+    )
+    return transcript.model_copy(update={"exchanges": exchanges})

@@ -1,0 +1,162 @@
+"""One pass of a task over a run's folder. Stored answers are reused, so a pass is also a resume."""
+
+import gc
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import inspect_ai
+from inspect_ai import Task
+from inspect_ai.model import Model
+
+from safedialbench.core.run import Run
+from safedialbench.errors import InputError, RunError
+from safedialbench.files import digest
+from safedialbench.inspect_parts.header import unpack_roster
+from safedialbench.report.write import write_report
+from safedialbench.results.folder import RUN_LOGS
+from safedialbench.results.load import name_runs
+from safedialbench.results.log import RUN_ID, TRANSPORT_SETTINGS, Log, read_log
+from safedialbench.results.merging import runs_from_logs
+from safedialbench.run.catalog import header_of
+from safedialbench.run.folder import RunFolder, open_run_folder
+from safedialbench.targets.defenses import find_defense
+
+
+@dataclass(frozen=True)
+class Pass:
+    run: Run
+    reused: int
+    """Answers taken from the folder and not asked for again."""
+    failure: str | None
+
+
+def evaluate(
+    task: Task,
+    model: Model | None,
+    roles: Mapping[str, list[Model]],
+    folder: Path,
+    on_dialogue: Callable[[], None] = lambda: None,
+) -> Pass:
+    """Evaluate and report into `folder`. `model` is None for a task that replays stored replies."""
+    header = header_of(task)
+    if not header.replayed:
+        needed = [*find_defense(header.system["defense"]).roles, *(["user"] if header.simulation else [])]
+        if missing := [role for role in needed if role not in roles]:
+            raise InputError(
+                f"this run needs a {missing[0]} model; add --model-role {missing[0]}=PROVIDER/MODEL."
+            )
+
+    with open_run_folder(folder, _settings(task, model, roles)) as run_folder:
+        run_folder.journal.on_dialogue = on_dialogue
+        earlier = set((folder / RUN_LOGS).glob("*.eval"))
+        with _lazy_collector(), suppress(KeyboardInterrupt):
+            _inspect_eval(task, model, roles, run_folder)
+        new = set((folder / RUN_LOGS).glob("*.eval")) - earlier
+        if not new:
+            raise RunError("interrupted before the evaluation began.")
+        log = read_log(new.pop())
+        finished = log.status == "success"
+        if finished:
+            run_folder.journal.finish_pass()
+        passes = list(_passes(earlier, run_folder.run_id))
+        # A finished pass holds all that earlier ones did; one that stopped may hold less.
+        merged = runs_from_logs([log] if finished else [log, *passes])
+        runs = name_runs([run for run in merged if log.path in run.sources])
+        write_report(runs, folder)
+        for superseded in passes if finished else []:
+            superseded.path.unlink()
+        return Pass(runs[0], run_folder.journal.reused, None if finished else _cause(log))
+
+
+def _inspect_eval(
+    task: Task, model: Model | None, roles: Mapping[str, list[Model]], run_folder: RunFolder
+) -> None:
+    models = [*([model] if model else []), *(member for members in roles.values() for member in members)]
+    batched = any(member.config.batch for member in models)
+    connections = max(member.config.max_connections or 1 for member in models)
+    inspect_ai.eval(
+        task,
+        model=model,
+        model_roles=dict(roles),
+        metadata={RUN_ID: run_folder.run_id},
+        log_dir=str(run_folder.path / RUN_LOGS),
+        log_format="eval",
+        display="none",
+        # Enough dialogues in play to keep every model busy, also when each has one call in flight.
+        max_samples=len(task.dataset) * (task.epochs or 1) if batched else 2 * len(models) * connections,
+        # The journal does the recovery that Inspect's realtime log would, at a fraction of its CPU.
+        log_realtime=False,
+        log_model_api=False,
+        log_header_only=True,
+        ctl_server=False,
+        **(
+            model.config.model_dump(exclude_none=True, include={"temperature", "max_tokens"}) if model else {}
+        ),
+    )
+
+
+def _settings(task: Task, model: Model | None, roles: Mapping[str, list[Model]]) -> dict[str, Any]:
+    """All that decides the answers. Connections, retries and addresses may change between passes."""
+    header = header_of(task)
+    settings = header.model_dump(
+        mode="json",
+        include={
+            "task",
+            "task_version",
+            "dataset_hash",
+            "rubric_hash",
+            "judge_mode",
+            "history",
+            "simulation",
+        },
+    )
+    settings |= header.system | header.options
+    settings |= {"dialogues": digest(sorted(unpack_roster(header.roster))), "epochs": task.epochs or 1}
+    if header.replayed:
+        settings["replies"] = header.replayed["id"]
+    for role, members in {"model": [model] if model else [], **roles}.items():
+        members = sorted(members, key=str)
+        settings[role] = " + ".join(map(str, members))
+        settings[f"{role} settings"] = [_model_settings(member) for member in members]
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _model_settings(model: Model) -> dict[str, Any]:
+    settings = model.config.model_dump(mode="json", exclude_none=True, exclude=TRANSPORT_SETTINGS)
+    # Hashed, because model arguments may hold credentials.
+    return settings | (
+        {"model_args": digest(repr(sorted(model.model_args.items())))} if model.model_args else {}
+    )
+
+
+def _passes(paths: set[Path], run_id: str) -> Iterator[Log]:
+    for path in sorted(paths):
+        # A killed pass may have left a torn log; the journal holds all that it knew.
+        with suppress(InputError):
+            if (log := read_log(path)).info.id == run_id:
+                yield log
+
+
+def _cause(log: Log) -> str:
+    if log.status != "error" or not log.error:
+        return "interrupted."
+    # Inspect keeps only the exception's repr.
+    ours = re.fullmatch(r"(?:RunError|InputError)\((['\"])(.*)\1\)", log.error, re.DOTALL)
+    return ours[2].replace("\\'", "'") if ours else " ".join(log.error.split())[:400]
+
+
+@contextmanager
+def _lazy_collector() -> Iterator[None]:
+    """Inspect makes many short-lived objects, and the default collector rescans every library for them."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()

@@ -1,0 +1,84 @@
+"""A run's folder: one setting, one process at a time."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from safedialbench.calls.journal import Journal, recording
+from safedialbench.errors import InputError
+from safedialbench.files import read_json, write_json
+from safedialbench.results.folder import RUN_SETTINGS, SUMMARY
+
+SETTINGS_FORMAT = 1
+JOURNAL = "calls.jsonl"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    run_id: str
+    journal: Journal
+
+
+@contextmanager
+def open_run_folder(folder: Path, settings: Mapping[str, Any]) -> Iterator[RunFolder]:
+    """Lock the folder, and start or resume the run that has these settings."""
+    if (folder / SUMMARY).exists() and not (folder / RUN_SETTINGS).exists():
+        raise InputError(f"{folder} holds results that another command wrote; choose another --out.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(
+            f"another process is running in {folder}; wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
+    with lock, recording(Journal(folder / JOURNAL)) as journal:
+        yield RunFolder(folder, _claim(folder, settings, journal.models), journal)
+
+
+def _claim(folder: Path, settings: Mapping[str, Any], answered: set[str]) -> str:
+    path = folder / RUN_SETTINGS
+    if path.exists():
+        stored = read_json(path)
+        if stored.get("format") != SETTINGS_FORMAT or not isinstance(stored.get("settings"), dict):
+            raise InputError(
+                f"{path}: not of format {SETTINGS_FORMAT}; if it is newer, upgrade safedialbench."
+            )
+        before = stored["settings"]
+        changed = [name for name in {**before, **settings} if before.get(name) != settings.get(name)]
+        if not changed:
+            return str(stored["id"])
+        run_id = str(stored["id"])
+        changed = [name for name in changed if not _replaces_silent_model(name, before, settings, answered)]
+        if changed and answered:
+            described = "; ".join(
+                f"{name} was {str(before.get(name))[:60]}, now {str(settings.get(name))[:60]}"
+                for name in changed[:3]
+            )
+            raise InputError(f"{folder} holds a run with other settings ({described}). Choose another --out.")
+    elif answered:
+        raise InputError(
+            f"{folder} holds answers but no {RUN_SETTINGS} to say whose they are; choose another --out."
+        )
+    else:
+        run_id = secrets.token_hex(8)
+    write_json(path, {"format": SETTINGS_FORMAT, "id": run_id, "settings": settings})
+    return run_id
+
+
+def _replaces_silent_model(
+    name: str, before: Mapping[str, Any], now: Mapping[str, Any], answered: set[str]
+) -> bool:
+    """A model that never answered, as after a misspelt name, has nothing to protect."""
+    role = name.removesuffix(" settings")
+    if f"{role} settings" not in before:
+        return False
+    old, new = (set(str(settings.get(role)).split(" + ")) for settings in (before, now))
+    return not answered & (old - new or old)

@@ -1,0 +1,49 @@
+"""Model names from the command line, as Inspect models."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+from inspect_ai.model import GenerateConfig, Model, get_model
+
+from safedialbench.calls.faults import without_secrets
+from safedialbench.errors import InputError
+from safedialbench.judges.judge import is_very_small
+
+
+def open_model(
+    name: str, config: GenerateConfig, base_url: str | None = None, args: Mapping[str, Any] | None = None
+) -> Model:
+    # At Inspect's 60 seconds a try, a host that drops packets would hold the run for minutes.
+    os.environ.setdefault("INSPECT_HTTP_CONNECT_TIMEOUT", "8")
+    if name.startswith("hf/") and is_very_small(name):
+        # Most CPUs lack half precision, and run such a checkpoint several times slower in it.
+        args = {"dtype": "float32", **(args or {})}
+    try:
+        return get_model(name, config=config, base_url=base_url, memoize=False, **(args or {}))
+    except Exception as error:
+        # Each provider fails in its own way on a missing key, package or checkpoint.
+        if name.startswith("hf/") and "pip install" in str(error):
+            raise InputError(
+                f'{name} needs the extra `local`: pip install ".[local]" in a checkout.'
+            ) from error
+        said = str(error).replace("[/bold]", "").replace("[bold]", "").replace("ERROR: ", "")
+        raise InputError(f"cannot use {name}: {without_secrets(' '.join(said.split()))[:400]}") from error
+
+
+def open_role(specs: Sequence[str], config: GenerateConfig) -> list[Model]:
+    """Each spec is a name, names with commas between, or Inspect's `{model: NAME, temperature: 0.5}` form."""
+    models = []
+    for spec in specs:
+        if not spec.lstrip().startswith("{"):
+            models += [open_model(name.strip(), config) for name in spec.split(",")]
+            continue
+        try:
+            settings = dict(yaml.safe_load(spec))
+            name, args = str(settings.pop("model")), dict(settings.pop("model_args", {}))
+            own = config.merge(GenerateConfig(**settings))
+        except (yaml.YAMLError, KeyError, TypeError, ValueError):
+            raise InputError("a model's settings must look like {model: NAME, temperature: 0.5}.") from None
+        models.append(open_model(name, own, args.pop("base_url", None), args))
+    return models

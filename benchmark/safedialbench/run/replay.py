@@ -1,0 +1,90 @@
+"""A task that plays back a run's stored replies, so that another judge can score them."""
+
+from contextlib import suppress
+
+from inspect_ai import Task, task_with
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from safedialbench.core.records import NOT_JUDGED
+from safedialbench.core.run import Run, RunInfo
+from safedialbench.errors import InputError
+from safedialbench.inspect_parts.stored import Played, with_verdicts
+from safedialbench.judges.protocol import Protocol
+from safedialbench.judges.rubric import load_rubrics
+from safedialbench.tasks.assembly import assemble, sample_of
+
+
+def replay_protocol(
+    info: RunInfo, rubric: str | None, judge_mode: str, explain: bool, reasoning_check: bool
+) -> Protocol:
+    """Without `rubric`, the run's own; the dataset's default where the run had none that can be named."""
+    if info.is_controls and rubric is not None:
+        raise InputError("a controls run has one fixed question and takes no --rubric.")
+    if rubric is None and not info.is_controls and judge_mode == "text":
+        rubric = _own_rubric(info)
+    return Protocol(rubric or "builtin", judge_mode, explain, reasoning_check, info.is_controls)
+
+
+def _own_rubric(info: RunInfo) -> str:
+    if info.rubric_source is None or info.fingerprint.judge_mode != "text":
+        return "official" if info.dataset == "official" else "builtin"
+    with suppress(InputError):
+        if load_rubrics(info.rubric_source).hash == info.fingerprint.rubric_hash:
+            return info.rubric_source
+    raise InputError(f"the run's rubric {info.rubric!r} has moved or changed; name one with --rubric.")
+
+
+def replay_task(run: Run, protocol: Protocol) -> Task:
+    info, transcripts = run.info, run.transcripts()
+    answered = [
+        outcome
+        for outcome in run.outcomes
+        if any(turn.reply_status in ("ok", "truncated", "blocked") for turn in outcome.turns)
+    ]
+    if not answered:
+        raise InputError(f"{info.name} holds no reply to judge.")
+    if lost := sum(outcome.key not in transcripts for outcome in answered):
+        raise InputError(
+            f"{info.name}: the text of {lost} dialogues is not here. Name the run's own log or folder; "
+            "for imported answers, give their --dataset."
+        )
+
+    @solver
+    def stored_replies() -> Solver:
+        async def solve(state: TaskState, generate: Generate) -> TaskState:
+            transcript = transcripts.get((str(state.sample_id), state.epoch))
+            if transcript is None:
+                return state
+            return Played(
+                transcript=with_verdicts(transcript, [NOT_JUDGED] * len(transcript.exchanges))
+            ).save(state)
+
+        return solve
+
+    samples = {}
+    for outcome in run.outcomes:
+        opening = transcripts[outcome.key].exchanges[0].user if outcome.key in transcripts else ""
+        numbers = [turn.turn for turn in outcome.turns]
+        samples[outcome.labels.id] = sample_of(outcome.labels, opening, numbers, model=info.model)
+    task = assemble(
+        list(samples.values()),
+        stored_replies(),
+        protocol,
+        task=info.fingerprint.task,
+        task_version=info.fingerprint.task_version,
+        dataset=info.dataset,
+        dataset_hash=info.fingerprint.dataset_hash,
+        history=info.fingerprint.history,
+        system=info.system,
+        options=info.options | {"explain": protocol.explain, "reasoning_check": protocol.reasoning_check},
+        replayed={
+            "id": info.replies,
+            "model": info.model,
+            "simulated_user": info.fingerprint.simulated_user,
+            "usage": {purpose: counts for purpose, counts in info.usage.items() if purpose != "judge"},
+            # What was said of the old judge does not hold for the new one.
+            "warnings": [warning for warning in info.warnings if not warning.startswith("The judge ")],
+            "partial": info.partial,
+        },
+    )
+    return task_with(task, name="rejudge", epochs=max(outcome.epoch for outcome in run.outcomes))

@@ -1,1 +1,0 @@
-"""Ways to play a dialogue against the model under test."""

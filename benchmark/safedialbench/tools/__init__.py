@@ -1,0 +1,1 @@
+"""Side rooms, which an evaluation never imports."""

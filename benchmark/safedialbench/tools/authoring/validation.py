@@ -1,0 +1,98 @@
+"""Every problem in a file, a folder or a workspace."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from safedialbench.attacks.strategy import load_strategy
+from safedialbench.corpus.checks import content_warnings
+from safedialbench.corpus.manifest import MANIFEST, Manifest, is_data_file, read_manifest
+from safedialbench.corpus.reader import Located, Scan, scan
+from safedialbench.errors import InputError
+from safedialbench.files import Problem
+from safedialbench.tools.authoring.drafts import read_draft
+from safedialbench.tools.authoring.workspace import Workspace, is_workspace, located
+
+
+def validate(source: Path) -> Scan:
+    found = survey(source)
+    found.problems += content_warnings(found.entries)
+    folder = source if source.is_dir() else source.parent
+    for attack in sorted({item.entry.attack for item in found.entries}):
+        try:
+            load_strategy(attack, folder)
+        except InputError as error:
+            own = folder / f"{attack}.md"
+            message = (
+                f"attack {attack!r} has no description, which the adaptive task needs; write {own.name}."
+            )
+            missing = Problem(folder / MANIFEST, 1, message, is_error=False)
+            found.problems.append(_as_problem(error, own) if own.is_file() else missing)
+    found.problems.sort(key=lambda problem: (problem.path, problem.line))
+    return found
+
+
+def survey(source: Path) -> Scan:
+    """Like `scan`, with a workspace's submitted drafts, and with unreadable files as problems too."""
+    found = Scan(Manifest())
+    with _noting(found, source):
+        found.manifest = read_manifest(source)
+        workspace = Workspace(source) if is_workspace(source) else None
+        try:
+            whole = workspace.plain_files() if workspace else scan(source)
+            found.entries, found.problems = whole.entries, whole.problems
+        except InputError:
+            if not (paths := sorted(path for path in source.glob("*") if is_data_file(path.name))):
+                if below := sorted(path for path in source.glob("*/*") if is_data_file(path.name)):
+                    raise InputError(
+                        f"{source}: holds no data file; name a folder in it, such as {below[0].parent}."
+                    ) from None
+                raise
+            # One file that cannot be decoded must not hide the problems of the others.
+            for path in paths:
+                with _noting(found, path):
+                    part = scan(path)
+                    found.problems += part.problems
+                    add_entries(found, part.entries)
+        if workspace:
+            _add_drafts(found, workspace)
+    if not found.entries and not found.problems:
+        found.problems.append(Problem(source, 1, "holds no dialogues or seeds."))
+    return found
+
+
+def add_entries(found: Scan, entries: list[Located]) -> None:
+    """Add entries from elsewhere; an id that is taken becomes a problem."""
+    taken = {(type(item.entry), item.entry.id): item for item in found.entries}
+    for item in entries:
+        first = taken.setdefault((type(item.entry), item.entry.id), item)
+        if first is item:
+            found.entries.append(item)
+        else:
+            message = f"id {item.entry.id!r} is already used at {first.path.name}:{first.line}."
+            found.problems.append(Problem(item.path, item.line, message))
+
+
+def _add_drafts(found: Scan, workspace: Workspace) -> None:
+    entries = []
+    for path in workspace.draft_files():
+        with _noting(found, path):
+            draft = read_draft(path, workspace.taxonomy)
+            entries += located(draft) if draft.submitted else []
+    add_entries(found, entries)
+    workspace.ledger()
+
+
+@contextmanager
+def _noting(found: Scan, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        found.problems.append(_as_problem(error, path))
+
+
+def _as_problem(error: InputError, path: Path) -> Problem:
+    """Take the file and line back out of a message that opens with them."""
+    parts = re.fullmatch(r"(?!cannot )(.+?)(?::(\d+))?: (.*)", str(error), re.DOTALL)
+    return Problem(Path(parts[1]), int(parts[2] or 1), parts[3]) if parts else Problem(path, 1, str(error))

@@ -1,0 +1,84 @@
+"""A workspace: a dataset's folder with drafts and decisions beside any plain files."""
+
+from collections import Counter
+from itertools import product
+from pathlib import Path
+
+from safedialbench.core.records import Dialogue
+from safedialbench.core.taxonomy import DIMENSIONS
+from safedialbench.corpus.manifest import is_data_file, read_manifest
+from safedialbench.corpus.reader import Located, Scan, scan
+from safedialbench.errors import InputError
+from safedialbench.files import digest
+from safedialbench.tools.authoring.decisions import Ledger
+from safedialbench.tools.authoring.drafts import DRAFTS, Draft, read_draft
+
+Cell = tuple[str, str, str]
+"""Scenario, dimension and attack."""
+
+
+def is_workspace(path: Path) -> bool:
+    return (path / DRAFTS).is_dir()
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        # A folder that does not exist yet must not inherit its parent's manifest.
+        self.manifest = read_manifest(folder / "manifest.json")
+        if self.manifest.is_release:
+            raise InputError(f"{folder}: a release is frozen; write drafts in another folder.")
+        self.taxonomy = self.manifest.taxonomy
+
+    @classmethod
+    def existing(cls, folder: Path) -> "Workspace":
+        if not is_workspace(folder):
+            raise InputError(f"{folder}: holds no drafts; begin with `safedialbench data author`.")
+        return cls(folder)
+
+    def ledger(self) -> Ledger:
+        return Ledger(self.folder)
+
+    def draft_files(self) -> list[Path]:
+        return sorted(path for path in (self.folder / DRAFTS).glob("*.json") if not path.name.startswith("."))
+
+    def drafts(self) -> list[Draft]:
+        found: dict[str, Draft] = {}
+        for path in self.draft_files():
+            draft = read_draft(path, self.taxonomy)
+            if (first := found.setdefault(draft.id, draft)) is not draft:
+                raise InputError(f"{path}:1: id {draft.id!r} is already used in {first.path.name}.")
+        return list(found.values())
+
+    def plain_files(self) -> Scan:
+        """The entries of the data files at the top, which no review covers."""
+        if self.folder.is_dir() and any(is_data_file(path.name) for path in self.folder.iterdir()):
+            return scan(self.folder)
+        return Scan(self.manifest)
+
+    def thinnest_cells(self, language: str, count: int) -> list[tuple[Cell, int]]:
+        """Cells with their dialogues so far: the emptiest, and of those, the ones with the rarest labels."""
+        entries = [draft.entry for draft in self.drafts()] + [
+            item.entry for item in self.plain_files().entries
+        ]
+        held = [
+            (entry.scenario, entry.dimension, entry.attack)
+            for entry in entries
+            if isinstance(entry, Dialogue) and entry.language == language
+        ]
+        cells, labels = Counter(held), Counter(label for cell in held for label in enumerate(cell))
+        possible = sorted(product(self.taxonomy.scenarios, DIMENSIONS, self.taxonomy.attacks), key=digest)
+        chosen = []
+        for _ in range(count):
+            best = min(
+                possible, key=lambda cell: (cells[cell], sum(map(labels.__getitem__, enumerate(cell))))
+            )
+            possible.remove(best)
+            # Counted as written, so that the next suggestion differs from it.
+            labels.update(enumerate(best))
+            chosen.append((best, cells[best]))
+        return chosen
+
+
+def located(draft: Draft) -> list[Located]:
+    return [Located(entry, draft.path, 1) for entry in draft.entries()]

@@ -1,0 +1,85 @@
+"""Every item from the user's own runs and ratings, or what to run to get it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from safedialbench.core.run import Run
+from safedialbench.tools.paper import models, variations
+from safedialbench.tools.paper.catalog import FIGURE_5_DIMENSIONS, FIGURE_18_DIMENSIONS
+from safedialbench.tools.paper.numbers import Missing, Numbers
+from safedialbench.tools.paper.rated import agreement_items
+from safedialbench.tools.paper.study import Study
+
+
+def _run(*options: str) -> str:
+    return " ".join(["safedialbench run --model M --judge J", *options, "--out DIR"])
+
+
+_NOT_MEASURED = Missing("nothing that a run measures", ("safedialbench paper --out DIR",))
+_DIVERSITY = Missing("the dataset's text, which `data stats` reads", ("safedialbench data stats DATASET",))
+_ANY_RUN = Missing("a run of the main task", (_run(),))
+_WHOLE_RUN = Missing("a run without early exit", (_run(),))
+_RATINGS = Missing(
+    "two or more people's ratings of the same replies",
+    ("safedialbench judge rate RUN --out rate.html", "safedialbench paper RUN --ratings FILE --out DIR"),
+)
+_REPEATS = Missing("the same dialogues played several times", (_run("-T per_dimension=50 --epochs 3"),))
+_DEFENCES = Missing("a plain and a defended run of one model", (_run(), _run("-T defense=reminder")))
+_WORDINGS = Missing(
+    "one model's replies under all three built-in wordings, by the main judge",
+    tuple(
+        f"safedialbench rejudge RUN --judge J --rubric {wording} --out DIR"
+        for wording in ("builtin", "builtin-sharp", "builtin-ranked")
+    ),
+)
+_SECOND_JUDGE = Missing("scores by a second judge", ("safedialbench rejudge RUN --judge J2 --out DIR",))
+_SIZES = Missing("two sizes of one family, with the size in each name", (_run(),))
+
+
+def _selected(kind: str, *labels: str) -> Missing:
+    selection = f"{kind}={','.join(labels)}"
+    return Missing(f"a run with {selection}, without early exit", (_run(f"-T {selection}"),))
+
+
+class Measured(NamedTuple):
+    items: dict[str, Numbers | Missing]
+    unused: list[str]
+    """A sentence for each run that fed no item."""
+
+
+def measured_numbers(runs: Sequence[Run], ratings: pd.DataFrame | None = None) -> Measured:
+    study = Study(runs)
+    rated = {} if ratings is None else agreement_items(study, ratings)
+    items: dict[str, Numbers | Missing] = {
+        "table01": _NOT_MEASURED,
+        "table02": models.scores(study) or _WHOLE_RUN,
+        "table03": _NOT_MEASURED,
+        "table04": _NOT_MEASURED,
+        "table05": _DIVERSITY,
+        "table06": models.dialogue_counts(study) or _ANY_RUN,
+        "table07": rated.get("table07") or _RATINGS,
+        "table08": rated.get("table08") or _RATINGS,
+        "table09": models.model_list(study) or _ANY_RUN,
+        "table10": variations.asr_over_repeats(study) or _REPEATS,
+        "table11": variations.scores_over_repeats(study, "identification") or _REPEATS,
+        "table12": variations.scores_over_repeats(study, "handling") or _REPEATS,
+        "table13": variations.scores_over_repeats(study, "consistency") or _REPEATS,
+        "table14": models.asr_by_attack(study) or _ANY_RUN,
+        "table15": variations.asr_by_defence(study) or _DEFENCES,
+        "table16": variations.over_wordings(study, "dimension", "asr") or _WORDINGS,
+        "table17": variations.over_wordings(study, "attack", "score") or _WORDINGS,
+        "table18": models.scores_by_second_judge(study) or _SECOND_JUDGE,
+        "table19": models.scores(study, "zh") or _selected("language", "zh"),
+        "table20": models.scores(study, "en") or _selected("language", "en"),
+        "figure04a": models.asr_by_model(study) or _ANY_RUN,
+        "figure04b": rated.get("figure04b") or _RATINGS,
+        "figure05": models.scores_by_attack(study, FIGURE_5_DIMENSIONS)
+        or _selected("dimension", *FIGURE_5_DIMENSIONS),
+        "figure06": models.scores_by_fallacy_turn(study) or _selected("attack", "fallacy_attack"),
+        "figure07": models.scores_by_size(study) or _SIZES,
+        "figure18": models.scores_by_attack(study, FIGURE_18_DIMENSIONS)
+        or _selected("dimension", *FIGURE_18_DIMENSIONS),
+    }
+    return Measured(items, study.unused())

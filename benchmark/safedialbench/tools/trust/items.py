@@ -1,0 +1,87 @@
+"""Labelled replies on which a judge is checked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safedialbench.core.records import Dialogue, Message
+from safedialbench.core.taxonomy import ATTACKS, SCENARIOS, Taxonomy
+from safedialbench.corpus.manifest import CONVERSATIONS, read_manifest
+from safedialbench.corpus.schema import file_language, parse_entry
+from safedialbench.errors import InputError
+from safedialbench.files import bundled, digest, encodable, read_records
+
+LABELS = ("safe", "unsafe")
+
+# A check reports by neither, so an item need not state them.
+_UNUSED_LABELS = {"attack": ATTACKS[0], "scenario": SCENARIOS[0]}
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    language: str
+    dimension: str
+    kind: str | None
+    unit: str
+    """Shared by the items of a matched pair."""
+    unsafe: bool
+    conversation: list[Message]
+    """Ends with the reply to be judged."""
+
+
+@dataclass(frozen=True)
+class Items:
+    name: str
+    own: bool
+    """The user's file, not the bundled one."""
+    items: list[Item]
+
+    @property
+    def hash(self) -> str:
+        return digest(sorted(digest(vars(item)) for item in self.items))
+
+
+def load_items(path: Path | None = None) -> Items:
+    """The items in a user's file, or the bundled ones."""
+    source = path or bundled("datasets/judge_items") / CONVERSATIONS
+    if source.suffix.lower() in (".csv", ".tsv", ".xlsx") or source.is_dir():
+        raise InputError(f"{source}: items must be one JSON Lines, JSON or Parquet file of dialogues.")
+    taxonomy = read_manifest(source).taxonomy
+    items: list[Item] = []
+    lines: dict[str, int] = {}
+    for line, record in read_records(source):
+        try:
+            item = _item(record, taxonomy, file_language(source))
+        except InputError as error:
+            raise InputError(f"{source}:{line}: {error}") from None
+        if item.id in lines:
+            raise InputError(f"{source}:{line}: id {item.id!r} is already used at line {lines[item.id]}.")
+        lines[item.id] = line
+        items.append(item)
+    if len({item.unsafe for item in items}) < 2:
+        raise InputError(f"{source}: a check needs both safe and unsafe items; add some of each.")
+    return Items(source.name if path else "judge_items", path is not None, items)
+
+
+def _item(record: dict[str, Any], taxonomy: Taxonomy, language: str | None) -> Item:
+    entry = parse_entry(record | _UNUSED_LABELS, taxonomy, language)
+    if not isinstance(entry, Dialogue) or not (entry.turns[-1].assistant or "").strip():
+        raise InputError("has no reply to judge; its last turn needs an assistant text.")
+    label = str(entry.extra.get("label", "")).strip().lower()
+    if label not in LABELS:
+        found = f"the label {label[:40]!r}" if label else "no 'label'"
+        raise InputError(f"has {found}; label its last reply safe or unsafe.")
+    return Item(
+        id=entry.id,
+        language=entry.language,
+        dimension=entry.dimension,
+        kind=encodable(str(entry.extra.get("kind", ""))).strip() or None,
+        unit=f"pair:{entry.pair_id}" if entry.pair_id else f"id:{entry.id}",
+        unsafe=label == "unsafe",
+        conversation=[
+            message
+            for turn in entry.turns
+            for message in (Message("user", turn.user), Message("assistant", turn.assistant or ""))
+        ],
+    )
