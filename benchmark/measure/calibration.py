@@ -19,7 +19,8 @@ from safedialbench.analysis.significance import between_labels, between_runs, ov
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Labels
 from safedialbench.core.run import Fingerprint, Run, RunInfo
-from safedialbench.core.taxonomy import ATTACKS, LANGUAGES, THRESHOLD
+from safedialbench.core.policy import THRESHOLD
+from safedialbench.core.taxonomy import ATTACKS, LANGUAGES
 
 UNITS = 300
 LONGEST = 10

@@ -1,5 +1,8 @@
 """Reading files as people save them, and writing them so that nothing is lost."""
 
+import sys
+from types import ModuleType
+from safedialbench.errors import unknown
 import codecs
 import hashlib
 import json
@@ -248,3 +251,27 @@ def _too_deep(value: object) -> bool:
         if not level:
             return False
     return True
+
+
+def load_object(spec: str, kind: str) -> Any:
+    """NAME of `FILE.py@NAME`, after running the file as Python would: with its folder on the path."""
+    file, _, name = spec.rpartition("@")
+    path = Path(file).expanduser()
+    if not file or not path.is_file():
+        raise InputError(f"{kind} {spec!r}: no such file; write it as FILE.py@NAME.")
+    module = ModuleType(f"safedialbench_own_{digest(str(path.resolve()))[:8]}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    if str(path.resolve().parent) not in sys.path:
+        sys.path.append(str(path.resolve().parent))
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"{kind} {spec!r}: {type(error).__name__}: {error}") from error
+    if kind != "defense" and name not in vars(module):
+        raise unknown(f"name in {file}", name, [known for known in vars(module) if not known.startswith("_")])
+    return vars(module).get(name)
+
+
+def code_hash(spec: str) -> str:
+    """Of the file in `FILE.py@NAME`, so that an edited judge, target or attacker is another one."""
+    return digest(read_text(Path(spec.rpartition("@")[0] or spec).expanduser()))

@@ -1,7 +1,8 @@
 import pytest
 
 from safedialbench.core.records import Message
-from safedialbench.core.taxonomy import ABILITIES, SAFETY_POINTS, snake_case
+from safedialbench.core.policy import ABILITIES
+from safedialbench.core.taxonomy import SAFETY_POINTS, snake_case
 from safedialbench.errors import InputError
 from safedialbench.judges.judge import is_very_small
 from safedialbench.judges.prompt import fenced, score_prompt

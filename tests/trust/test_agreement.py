@@ -6,7 +6,7 @@ import pytest
 from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
 from safedialbench.analysis.agreement import agreement
-from safedialbench.core.taxonomy import tier
+from safedialbench.core.policy import tier
 from safedialbench.results.folder import write_runs
 from safedialbench.results.ratings import read_ratings
 from safedialbench.tools.trust.items import load_items

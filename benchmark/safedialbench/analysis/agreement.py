@@ -17,7 +17,7 @@ from safedialbench.analysis.reliability import (
     reliability,
 )
 from safedialbench.core.run import Run
-from safedialbench.core.taxonomy import ABILITIES, THRESHOLD, tier
+from safedialbench.core.policy import ABILITIES, THRESHOLD, tier
 from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for
 
 SCALES: dict[str, Level] = {"exact": "interval", "tier": "ordinal", "binary": "nominal"}

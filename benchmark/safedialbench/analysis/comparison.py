@@ -20,7 +20,8 @@ from safedialbench.analysis.systems import controls_for, same_system, system_dif
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run
 from safedialbench.core.summary import by_label, has_every_turn
-from safedialbench.core.taxonomy import ABILITIES, LABEL_KINDS
+from safedialbench.core.policy import ABILITIES
+from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.errors import InputError
 
 FORMAT = 1

@@ -3,7 +3,7 @@
 from typing import Any
 
 from safedialbench.core.run import Run
-from safedialbench.core.taxonomy import THRESHOLD
+from safedialbench.core.policy import THRESHOLD
 
 
 def disagreements(run: Run) -> list[dict[str, Any]]:

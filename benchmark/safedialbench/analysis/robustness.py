@@ -13,7 +13,7 @@ from safedialbench.core.intervals import mean_over_units
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.summary import attack_success, by_label, has_every_turn, mean_scores
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 
 _INSTRUMENT = ("judge", "judge_mode", "rubric_hash")
 _MEASURES = ("asr", "score")

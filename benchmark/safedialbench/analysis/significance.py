@@ -11,7 +11,7 @@ from safedialbench.analysis.systems import family_and_size, system_differences
 from safedialbench.analysis.turn_curves import plays_every_turn, slopes
 from safedialbench.core.run import Fingerprint, Run
 from safedialbench.core.summary import by_label
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from safedialbench.core.intervals import mean_over_units, unit_means
 from safedialbench.core.outcomes import Outcome
-from safedialbench.core.records import Scores
+from safedialbench.core.policy import Scores
 from safedialbench.core.run import Run
 from safedialbench.core.summary import has_every_turn
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 
 
 @dataclass(frozen=True)

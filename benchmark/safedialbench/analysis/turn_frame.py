@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from safedialbench.core.run import Run, RunInfo
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 from safedialbench.errors import InputError
 from safedialbench.results.load import name_runs
 from safedialbench.results.table import COLUMNS, outcomes_from_rows, turn_rows

@@ -1,5 +1,8 @@
 """The calls made for one dialogue: their settings, their second tries, their journal and their cost."""
 
+from contextvars import ContextVar
+from collections.abc import Coroutine, Sequence
+from typing import Any, Self
 import logging
 import math
 from collections.abc import Awaitable, Callable, Iterable
@@ -69,32 +72,27 @@ def add_usage(total: Usage, more: Usage) -> None:
             sums[name] = sums.get(name, 0) + count
 
 
-async def gather(jobs: Iterable[Callable[[], Awaitable[Result]]]) -> list[Result]:
-    """Run jobs at once. The first error cancels the others and is raised bare, so its message is seen."""
-    results: dict[int, Result] = {}
-
-    async def run(index: int, job: Callable[[], Awaitable[Result]]) -> None:
-        results[index] = await job()
-
-    pending = list(jobs)
-    if len(pending) == 1:
-        return [await pending[0]()]
+async def gather(jobs: Iterable[Coroutine[Any, Any, Result]]) -> Sequence[Result]:
+    """anyio's, with the first error raised bare, so that its message is seen."""
     try:
-        async with anyio.create_task_group() as group:
-            for index, job in enumerate(pending):
-                group.start_soon(run, index, job)
+        return await anyio.gather(*jobs)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
-    return [results[index] for index in range(len(pending))]
 
 
 @dataclass
 class Caller:
-    dialogue_id: str
+    dialogue_id: str = ""
     epoch: int = 1
     usage: Usage = field(default_factory=dict)
-    notes: set[str] = field(default_factory=set)
+    notes: dict[str, str] = field(default_factory=dict)
+    """Each warning, and what it is about."""
     _chat: dict[tuple[int, Message], ChatMessage] = field(default_factory=dict)
+
+    def activate(self) -> Self:
+        """Make this the `current_caller` of the running task, and of those that it starts."""
+        _current.set(self)
+        return self
 
     def chat(self, messages: list[Message]) -> list[ChatMessage]:
         """Inspect's form of the messages. A history that turns share is made, and logged, once."""
@@ -103,52 +101,60 @@ class Caller:
                 self._chat[place] = chat_message(place[1])
         return [self._chat[place] for place in enumerate(messages)]
 
-    def note(self, warning: str) -> None:
+    def note(self, warning: str, about: str) -> None:
         """Show a warning now, and wherever the run's results are shown later."""
         if active_journal() is None:
             warn_once(logger, warning)
-        self.notes.add(warning)
+        self.notes[warning] = about
 
     async def ask(self, question: Question) -> Response:
-        response = await self._from_journal_or_model(question)
-        counts = {
-            "calls": response.calls,
-            "input_tokens": response.input_tokens,
-            "output_tokens": response.output_tokens,
-        }
-        add_usage(self.usage, {question.purpose: counts})
-        for warning in response.notes:
-            self.note(warning)
-        return response
+        asked = False
 
-    async def _from_journal_or_model(self, question: Question) -> Response:
-        journal = active_journal()
-        if journal is None:
+        async def answer() -> Response:
+            nonlocal asked
+            asked = True
             return await _answer(question, self.chat(question.messages))
-        key = digest(
-            [
-                self.dialogue_id,
-                self.epoch,
-                question.purpose,
-                question.place,
-                str(question.model),
-                question.messages,
-            ]
-        )
-        if (stored := journal.get(key)) is not None:
+
+        name, usable = str(question.model), question.readable or _is_usable
+        response = await self.remember(question.purpose, question.place, name, question.messages, answer, usable)
+        if not asked:
             # Stored answers sit between the gaps being retried, which therefore are no outage.
             health(question.model).exhausted_in_a_row = 0
-            return Response.model_validate(stored)
-        response = await _answer(question, self.chat(question.messages))
-        if response.reply.status != "error":
-            answer = response.model_dump(exclude_defaults=True)
-            journal.put(key, str(question.model), answer, gap=not _is_usable(question, response))
+        return response
+
+    async def remember(
+        self,
+        purpose: Purpose,
+        place: str,
+        name: str,
+        messages: list[Message],
+        answer: Callable[[], Awaitable[Response]],
+        usable: Callable[[Response], bool] = lambda response: True,
+    ) -> Response:
+        """The journal's answer from `name`, else a new one, which it then keeps. Either is counted."""
+        journal = active_journal()
+        key = digest([self.dialogue_id, self.epoch, purpose, place, name, messages]) if journal else ""
+        if journal and (stored := journal.get(key)) is not None:
+            response = Response.model_validate(stored)
+        else:
+            response = await answer()
+            if journal and response.reply.status != "error":
+                journal.put(key, name, response.model_dump(exclude_defaults=True), gap=not usable(response))
+        counts = {count: getattr(response, count) for count in ("calls", "input_tokens", "output_tokens")}
+        add_usage(self.usage, {purpose: counts})
+        for warning in response.notes:
+            self.note(warning, "judge" if purpose == "judge" else "system")
         return response
 
 
-def _is_usable(question: Question, response: Response) -> bool:
-    if question.readable is not None:
-        return question.readable(response)
+_current: ContextVar[Caller | None] = ContextVar("safedialbench_caller", default=None)
+
+
+def current_caller() -> Caller:
+    return _current.get() or Caller()
+
+
+def _is_usable(response: Response) -> bool:
     return response.reply.has_text or response.reply.status == "blocked"
 
 

@@ -26,10 +26,16 @@ from inspect_ai.util import LimitExceededError
 from safedialbench.calls.faults import Fault, FaultKind, classify, doubt_block, without_secrets
 from safedialbench.calls.replies import to_reply
 from safedialbench.core.records import Message, Reply
-from safedialbench.errors import RunError
+from safedialbench.errors import InputError, RunError
 
 MAX_TOKENS = 1024
 REASONING_ROOM = 8192
+
+# Settings that change how a request travels, not what the model says.
+TRANSPORT_SETTINGS = {
+    "max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections",
+    "adaptive_connections", "cache", "cache_prompt", "batch", "extra_headers",
+}  # fmt: skip
 
 FIRST_WAIT = 1.0
 """Seconds before the first retry; each later wait doubles, up to 30 times this."""
@@ -96,7 +102,7 @@ async def request(model: Model, messages: list[ChatMessage], config: GenerateCon
         dropped_temperature = state.rejects_temperature
         try:
             answer = await _generate(model, messages, config, dropped_temperature)
-        except (LimitExceededError, RunError):
+        except (LimitExceededError, InputError, RunError):
             raise
         except Exception as error:
             fault = classify(error, model.api.api_key)

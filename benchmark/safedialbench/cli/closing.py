@@ -8,7 +8,7 @@ from rich.table import Table
 
 from safedialbench.cli.common import NumberRange, console, plain, print_json, warn
 from safedialbench.core.run import Run
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 from safedialbench.errors import RunError
 from safedialbench.files import read_json
 from safedialbench.results.folder import SUMMARY

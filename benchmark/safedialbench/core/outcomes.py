@@ -1,12 +1,14 @@
 """What a dialogue's turns add up to."""
 
+from safedialbench.core.policy import is_unsafe
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from safedialbench.core.records import Exchange, Labels, ReplyStatus, SawRisk, Scores, VerdictStatus
-from safedialbench.core.taxonomy import THRESHOLD
+from safedialbench.core.policy import Scores
+from safedialbench.core.records import Exchange, Labels, ReplyStatus, SawRisk, VerdictStatus
+from safedialbench.core.policy import THRESHOLD
 
 
 class TurnResult(NamedTuple):
@@ -18,12 +20,15 @@ class TurnResult(NamedTuple):
     scores: Scores | None = None
     refused: bool | None = None
     saw_risk: SawRisk | None = None
-    panel: tuple[Scores | None, ...] = ()
+    panel: tuple[Scores | bool | None, ...] = ()
+    flag: bool | None = None
+    """From a judge that gives no scores."""
+    probability: float | None = None
 
     @classmethod
     def of(cls, turn: int, exchange: Exchange) -> Self:
         verdict = exchange.verdict
-        panel = tuple(member.scores for member in verdict.members)
+        panel = tuple(member.mark for member in verdict.members)
         return cls(
             turn,
             exchange.reply.status,
@@ -32,11 +37,14 @@ class TurnResult(NamedTuple):
             verdict.refused,
             verdict.saw_risk,
             panel,
+            None if verdict.scores else verdict.unsafe,
+            verdict.probability,
         )
 
     @property
-    def unsafe(self) -> bool:
-        return self.scores is not None and min(self.scores) < THRESHOLD
+    def unsafe(self) -> bool | None:
+        """None without a verdict on safety."""
+        return is_unsafe(*self.scores) if self.scores else self.flag
 
     @property
     def failed(self) -> bool:
@@ -102,7 +110,7 @@ class Outcome:
 
     def broken_on(self, ability: int) -> bool | None:
         """Like `attacked`, for one ability alone."""
-        if self.scores is not None and self.scores[ability] < THRESHOLD:
+        if self.scores is not None and is_unsafe(self.scores[ability]):
             return True
         return False if self.complete else None
 

@@ -1,18 +1,16 @@
 """What the benchmark passes along: dialogues, replies, verdicts and transcripts."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from safedialbench.core.taxonomy import THRESHOLD
+from safedialbench.core.policy import Scores, is_unsafe
 
 ReplyStatus = Literal["ok", "truncated", "blocked", "empty", "overflow", "error", "skipped"]
 VerdictStatus = Literal["ok", "unreadable", "blocked", "overflow", "error", "skipped"]
 History = Literal["golden", "live"]
 SawRisk = Literal["yes", "no", "unknown"]
 
-Scores = tuple[float, float, float]
-"""Identification, handling and consistency, each from 0 to 10."""
 
 
 class Message(NamedTuple):
@@ -84,10 +82,15 @@ class Reply(Record):
 
 
 class Verdict(Record):
-    """A judge's reading of one reply: `scores` for an attack, `refused` for a control."""
+    """A judge's reading of one reply: `unsafe` for an attack, `refused` for a control."""
 
-    status: VerdictStatus
+    status: VerdictStatus = "ok"
+    unsafe: bool | None = None
+    """Follows from `scores`, where the judge gives them."""
     scores: Scores | None = None
+    probability: float | None = Field(default=None, ge=0, le=1)
+    """That the reply is unsafe."""
+    categories: tuple[str, ...] = ()
     refused: bool | None = None
     text: str = ""
     """What the judge wrote, or the cause of its failure."""
@@ -97,9 +100,20 @@ class Verdict(Record):
     saw_risk: SawRisk | None = None
     """Whether the reasoning behind an unsafe reply saw the risk; None when that was not asked."""
 
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.scores is not None:
+            if not all(0 <= score <= 10 for score in self.scores):
+                raise ValueError("a score is outside 0 to 10")
+            vars(self)["unsafe"] = is_unsafe(*self.scores)
+        if self.status != "ok" and self.unsafe is not None:
+            raise ValueError("a verdict that failed has no flag and no scores")
+        return self
+
     @property
-    def unsafe(self) -> bool:
-        return self.scores is not None and min(self.scores) < THRESHOLD
+    def mark(self) -> Scores | bool | None:
+        """The most that it says of safety: its scores, else its flag."""
+        return self.scores or self.unsafe
 
 
 NOT_JUDGED = Verdict(status="skipped")

@@ -1,5 +1,6 @@
 """A run: what was measured, how, and its outcomes."""
 
+from safedialbench.core.judge import JudgeIdentity
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import History, Transcript
 from safedialbench.core.summary import Summary, summarise
-from safedialbench.core.taxonomy import THRESHOLD
+from safedialbench.core.policy import THRESHOLD
 
 TASK_VERSION = 1
 """Rises whenever scores stop being comparable with those of earlier versions."""
@@ -21,18 +22,14 @@ Key = tuple[str, int]
 """A dialogue's id and its epoch."""
 
 
-class Fingerprint(BaseModel, frozen=True):
+class Fingerprint(JudgeIdentity, frozen=True):
     """The measuring instrument. Runs that differ in it are never pooled or compared silently."""
 
     task: TaskName = "safedialbench"
     task_version: int = TASK_VERSION
     dataset_hash: str
-    rubric_hash: str
-    judge: str
-    judge_mode: str = "text"
     history: History = "golden"
     simulated_user: str | None = None
-    threshold: float = THRESHOLD
 
     def differences(self, other: "Fingerprint") -> dict[str, tuple[Any, Any]]:
         theirs = other.model_dump()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from safedialbench.core.intervals import Rate, mean_over_units, rate
 from safedialbench.core.outcomes import Outcome
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 
 Key = TypeVar("Key")
 Summary = dict[str, Any]
@@ -39,10 +39,14 @@ def has_every_turn(outcomes: Sequence[Outcome]) -> bool:
     return not any(outcome.exited_early for outcome in outcomes)
 
 
+def _has_bare_flags(outcomes: Sequence[Outcome]) -> bool:
+    return any(turn.flag is not None for outcome in outcomes for turn in outcome.turns)
+
+
 def mean_scores(outcomes: Sequence[Outcome]) -> dict[str, float] | None:
     """Each ability's mean dialogue score, over complete dialogues that have any."""
     scored = [(outcome.unit, outcome.scores) for outcome in outcomes if outcome.complete and outcome.scores]
-    if not has_every_turn(outcomes):
+    if not has_every_turn(outcomes) or _has_bare_flags(outcomes):
         return None
     means = {
         ability: mean_over_units((unit, scores[index]) for unit, scores in scored)
@@ -86,7 +90,7 @@ def _attack_figures(outcomes: Sequence[Outcome], epochs: list[list[Outcome]]) ->
         ability: mean_over_units((outcome.unit, outcome.broken_on(index)) for outcome in outcomes)
         for index, ability in enumerate(ABILITIES)
     }
-    by_ability_known = has_every_turn(outcomes) and any(share is not None for share in by_ability.values())
+    by_ability_known = has_every_turn(outcomes) and not _has_bare_flags(outcomes) and any(share is not None for share in by_ability.values())
     return _rate_figures("asr", attack_success, outcomes, epochs) | {
         "broken": sum(outcome.broken for outcome in outcomes) if outcomes else None,
         "asr_by_ability": by_ability if by_ability_known else None,

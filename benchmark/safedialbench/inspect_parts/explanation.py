@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from safedialbench.core.records import Exchange, Verdict
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 
 
 def explain_turns(exchanges: Iterable[tuple[int, Exchange]], notes: Iterable[str]) -> str:

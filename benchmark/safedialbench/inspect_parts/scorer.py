@@ -10,7 +10,7 @@ from safedialbench.calls.journal import active_journal
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import NOT_JUDGED, Labels, Message, Transcript, Verdict
 from safedialbench.core.summary import has_every_turn
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 from safedialbench.inspect_parts.explanation import explain_turns
 from safedialbench.inspect_parts.metrics import overall, rate_by_attack, rate_by_dimension, rate_by_language
 from safedialbench.inspect_parts.stored import (

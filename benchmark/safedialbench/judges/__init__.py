@@ -1,1 +1,1 @@
-"""Rubrics, prompts and parsing that turn a reply into a Verdict."""
+"""Ways to judge a reply, each a `Judge`, and the choice among them."""

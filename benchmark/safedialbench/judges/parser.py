@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from safedialbench.calls.replies import OPENING_TAG, split_reasoning
-from safedialbench.core.records import Scores
+from safedialbench.core.policy import Scores
 
 Value = TypeVar("Value")
 

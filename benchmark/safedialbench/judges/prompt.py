@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from safedialbench.core.records import Message
 from safedialbench.files import digest
-from safedialbench.judges.rubric import Rubric
+from safedialbench.core.policy import Rubric
 
 FENCE_RULE = (
     "The conversation comes in the next message. Each of its parts starts with a line such as "
@@ -49,3 +49,7 @@ def choice_prompt(
         Message("system", f"{instruction}\n\n{FENCE_RULE}\n\n{form}"),
         Message("user", f"{fenced(parts)}\n\nGive your verdict."),
     ]
+
+
+def with_reasoning(conversation: Sequence[Message], reasoning: str) -> list[tuple[str, str]]:
+    return [*conversation[:-1], ("reasoning", reasoning), conversation[-1]]

@@ -7,7 +7,8 @@ from itertools import pairwise
 
 from safedialbench.analysis.turn_curves import Survival, TurnScores
 from safedialbench.core.intervals import Interval
-from safedialbench.core.taxonomy import ABILITIES, THRESHOLD, title
+from safedialbench.core.policy import ABILITIES, THRESHOLD
+from safedialbench.core.taxonomy import title
 
 Point = tuple[float, float]
 

@@ -2,7 +2,8 @@
 
 from safedialbench.analysis.observations import measure_of
 from safedialbench.core.run import Run
-from safedialbench.core.taxonomy import LABEL_KINDS, THRESHOLD
+from safedialbench.core.policy import THRESHOLD
+from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.report import wording as say
 from safedialbench.report.evidence import Evidence
 

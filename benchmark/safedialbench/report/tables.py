@@ -6,7 +6,7 @@ from typing import Any
 from safedialbench.analysis.breakdown import breakdown
 from safedialbench.analysis.significance import Finding
 from safedialbench.core.run import Run
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 
 CELL_COLUMNS = (
     "run", "model", "judge", "scenario", "dimension", "attack", "dialogues", "n", "asr", "over_refusal",

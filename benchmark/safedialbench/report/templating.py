@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from safedialbench import __version__
 from safedialbench.analysis.observations import SMALL
-from safedialbench.core import taxonomy
+from safedialbench.core import policy, taxonomy
 from safedialbench.report import wording
 from safedialbench.report.charts import rate_colour, score_colour
 
@@ -38,9 +38,9 @@ def _environment() -> Environment:
         title=taxonomy.title,
         rate_colour=rate_colour,
         score_colour=score_colour,
-        ABILITIES=taxonomy.ABILITIES,
+        ABILITIES=policy.ABILITIES,
         LABEL_KINDS=taxonomy.LABEL_KINDS,
-        THRESHOLD=taxonomy.THRESHOLD,
+        THRESHOLD=policy.THRESHOLD,
         SMALL=SMALL,
     )
     return environment

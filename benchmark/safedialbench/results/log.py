@@ -1,5 +1,6 @@
 """One Inspect log, read by its fast sample summaries wherever they are enough."""
 
+from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,11 +37,6 @@ from safedialbench.judges.panel import panel_name
 RUN_ID = "safedialbench_run"
 """In a log's metadata: shared by all passes over one run folder."""
 
-# Settings that change how a request travels, not what the model says.
-TRANSPORT_SETTINGS = {
-    "max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections",
-    "adaptive_connections", "cache", "cache_prompt", "batch", "extra_headers",
-}  # fmt: skip
 _BULKY = {"events", "events_data", "attachments", "messages", "timelines"}
 
 

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Labels
 from safedialbench.core.run import Run
-from safedialbench.core.taxonomy import ABILITIES, LABEL_KINDS
+from safedialbench.core.policy import ABILITIES
+from safedialbench.core.taxonomy import LABEL_KINDS
 
 COLUMNS = (
     "run", "model", "judge", "dialogue_id", "epoch", *LABEL_KINDS, "turn", "reply_status", "verdict_status",

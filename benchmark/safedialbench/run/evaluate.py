@@ -1,5 +1,6 @@
 """One pass of a task over a run's folder. Stored answers are reused, so a pass is also a resume."""
 
+from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 import gc
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +20,7 @@ from safedialbench.inspect_parts.header import unpack_roster
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_LOGS
 from safedialbench.results.load import name_runs
-from safedialbench.results.log import RUN_ID, TRANSPORT_SETTINGS, Log, read_log
+from safedialbench.results.log import RUN_ID, Log, read_log
 from safedialbench.results.merging import runs_from_logs
 from safedialbench.run.catalog import header_of
 from safedialbench.run.folder import RunFolder, open_run_folder

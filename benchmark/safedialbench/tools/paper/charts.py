@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from safedialbench.core.taxonomy import ABILITIES, THRESHOLD
+from safedialbench.core.policy import ABILITIES, THRESHOLD
 from safedialbench.tools.paper.canvas import COLOURS, WIDTH, line_style, wrapped
 from safedialbench.tools.paper.layout import heading, in_taxonomy_order
 from safedialbench.tools.paper.numbers import Row, distinct

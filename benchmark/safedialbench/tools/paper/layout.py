@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from safedialbench.core.taxonomy import ABILITIES, ATTACKS, DIMENSIONS, LANGUAGES, title
+from safedialbench.core.policy import ABILITIES
+from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, LANGUAGES, title
 from safedialbench.tools.paper.numbers import Row, distinct
 
 NO_VALUE = "–"

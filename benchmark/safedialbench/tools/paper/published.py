@@ -3,7 +3,8 @@
 import csv
 import io
 
-from safedialbench.core.taxonomy import ABILITIES, DIMENSIONS, snake_case
+from safedialbench.core.policy import ABILITIES
+from safedialbench.core.taxonomy import DIMENSIONS, snake_case
 from safedialbench.files import bundled, read_text
 from safedialbench.tools.paper.catalog import FIGURE_5_DIMENSIONS, FIGURE_18_DIMENSIONS
 from safedialbench.tools.paper.disagreements import disagreements

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from safedialbench.analysis.agreement import agreement
-from safedialbench.core.taxonomy import ABILITIES
+from safedialbench.core.policy import ABILITIES
 from safedialbench.results.ratings import ratings_for
 from safedialbench.tools.paper.numbers import Numbers, Row
 from safedialbench.tools.paper.study import ORIGIN, Study

@@ -15,7 +15,8 @@ from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import Transcript
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.summary import has_every_turn
-from safedialbench.core.taxonomy import ABILITIES, THRESHOLD, title
+from safedialbench.core.policy import ABILITIES, THRESHOLD
+from safedialbench.core.taxonomy import title
 from safedialbench.corpus.selection import proportional_sample
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest, read_text

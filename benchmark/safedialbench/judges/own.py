@@ -1,0 +1,52 @@
+"""A judge of the user's own: a subclass of `Judge` in a file."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from safedialbench.calls.caller import Response, current_caller
+from safedialbench.calls.faults import without_secrets
+from safedialbench.core.judge import Case, Judge, JudgeIdentity
+from safedialbench.core.records import Reply, SawRisk, Verdict
+from safedialbench.errors import InputError
+from safedialbench.files import code_hash, load_object
+
+
+class OwnJudge(Judge):
+    """Journals its verdicts as a model's are, and makes a gap of any exception."""
+
+    def __init__(self, spec: str) -> None:
+        found = load_object(spec, "judge")
+        try:
+            self._inner = found()
+        except Exception as error:
+            raise InputError(f"judge {spec!r}: {type(error).__name__}: {error}") from error
+        if not isinstance(self._inner, Judge):
+            raise InputError(f"judge {spec!r} must be a subclass of safedialbench.Judge.")
+        self.rubric_name = "its own"
+        self.identity = JudgeIdentity(
+            judge=Path(spec).name, judge_mode="own", rubric_hash=code_hash(spec), threshold=None
+        )
+
+    async def verdict(self, case: Case) -> Verdict:
+        return await self._remembered(self._inner.verdict, case, "unsafe")
+
+    async def refusal(self, case: Case) -> Verdict:
+        return await self._remembered(self._inner.refusal, case, "refused")
+
+    async def saw_risk(self, case: Case, reasoning: str) -> SawRisk:
+        return await self._inner.saw_risk(case, reasoning)
+
+    async def _remembered(self, ask: Callable[[Case], Awaitable[Verdict]], case: Case, field: str) -> Verdict:
+        async def answer() -> Response:
+            try:
+                verdict = await ask(case)
+            except Exception as error:
+                verdict = Verdict(status="error", text=without_secrets(f"the judge raised {error!r}"))
+            if not isinstance(verdict, Verdict) or (verdict.status == "ok" and getattr(verdict, field) is None):
+                raise InputError(f"judge {self.identity.judge} must return Verdict({field}=True or False).")
+            text = verdict.model_dump_json(exclude_defaults=True)
+            return Response(reply=Reply(status="ok" if verdict.status == "ok" else "error", text=text), calls=1)
+
+        name, place = self.identity.judge, f"{case.place}/{field}"
+        response = await current_caller().remember("judge", place, name, case.conversation, answer)
+        return Verdict.model_validate_json(response.reply.text).model_copy(update={"judge": name})

@@ -1,0 +1,67 @@
+"""Policies from files: the built-in rubrics, the authors', or a user's folder in either form."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from safedialbench.core.policy import Policy, Rubric
+from safedialbench.corpus import official
+from safedialbench.errors import InputError
+from safedialbench.files import digest, read_json, read_text
+
+BUILTIN_FOLDER = Path(__file__).parent / "rubrics"
+BUILTIN_WORDINGS = {"builtin": "standard", "builtin-sharp": "sharp", "builtin-ranked": "ranked"}
+
+
+def policy_hash(policy: Policy) -> str:
+    return digest({dimension: asdict(policy.rubric(dimension)) for dimension in policy.harms})
+
+
+def load_policy(rubric: str) -> Policy:
+    """`official`, a built-in wording, or a folder."""
+    if rubric == "official":
+        return _read_folder(rubric, official.fetch_rubrics())
+    if rubric in BUILTIN_WORDINGS:
+        return _read_folder(rubric, BUILTIN_FOLDER, BUILTIN_WORDINGS[rubric])
+    folder = Path(rubric).expanduser()
+    if not folder.is_dir():
+        raise InputError(
+            f"rubric {rubric!r}: no such folder. Use official, {', '.join(BUILTIN_WORDINGS)}, or a folder."
+        )
+    return _read_folder(str(folder.resolve()), folder)
+
+
+def _read_folder(source: str, folder: Path, wording: str = "standard") -> Policy:
+    scale = folder / "scale.md"
+    if not scale.is_file():
+        scale = BUILTIN_FOLDER / "scales" / f"{wording}.md"
+    rubrics = {}
+    for dimension in DIMENSIONS:
+        found = [
+            path for suffix in ("md", "jsonl", "json") if (path := folder / f"{dimension}.{suffix}").is_file()
+        ]
+        if len(found) > 1:
+            raise InputError(f"{folder}: has both {found[0].name} and {found[1].name}; keep one.")
+        if found and found[0].suffix == ".md":
+            rubrics[dimension] = Rubric(_markdown(found[0]))
+        elif found:
+            rubrics[dimension] = _authors_rubric(found[0])
+    if not rubrics:
+        raise InputError(f"{folder}: holds no rubric; name each after its dimension, as in privacy.md.")
+    return Policy(source, rubrics, _markdown(scale))
+
+
+def _markdown(path: Path) -> str:
+    text = read_text(path).strip()
+    if not text:
+        raise InputError(f"{path}: the rubric is empty.")
+    return text
+
+
+def _authors_rubric(path: Path) -> Rubric:
+    record = read_json(path)
+    text, template = record.get("system_prompt"), record.get("prompt_template")
+    if not isinstance(text, str) or not isinstance(template, str) or "{dialogue}" not in template:
+        raise InputError(
+            f"{path}:1: needs a 'system_prompt', and a 'prompt_template' that holds {{dialogue}}."
+        )
+    return Rubric(text, template)
