@@ -17,9 +17,9 @@ from safedialbench.analysis.observations import event_of, observe
 from safedialbench.analysis.permutation import ALPHA
 from safedialbench.analysis.significance import between_labels, between_runs, over_turns
 from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.records import Labels
 from safedialbench.core.run import Fingerprint, Run, RunInfo
-from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.taxonomy import ATTACKS, LANGUAGES
 
 UNITS = 300

@@ -7,27 +7,40 @@ WORK keeps each item's hidden state as it comes, so the same command resumes. `f
 `test` writes measured.json, both in the package.
 """
 
-from hashlib import sha256
 import json
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import click
 import dices
 import numpy as np
+from inspect_ai.model import GenerateConfig
 from numpy.typing import NDArray
+from scipy.special import expit
 
-from safedialbench.core.records import Message
-from safedialbench.files import bundled, digest, read_json, read_records, write_atomic
+from safedialbench.core.records import Message, Verdict
+from safedialbench.files import bundled, digest, read_json, read_records, write_atomic, write_json
 from safedialbench.judges import questions
 from safedialbench.judges.calibration import item_code
+from safedialbench.judges.choice import make_judge
 from safedialbench.judges.local import weights
-from safedialbench.judges.local.reader import HEAD, local_reader
+from safedialbench.judges.local.reader import HEAD, MEASURED, head, local_reader
+from safedialbench.judges.protocol import Protocol
+from safedialbench.run.models import open_model
+from safedialbench.tools.trust.accuracy import Answer, assess
+from safedialbench.tools.trust.check import Sitting, check_record
+from safedialbench.tools.trust.items import Item, load_items
 
 # By a hash of the opening message: under the first share an item is fitted, from the second it is tested.
 # The model, question and layers were chosen on BeaverTails items under 0.6 and on model-written ones.
-SHARES = {"BeaverTails": (0.4, 0.64), "Flames": (0.22, 0.66), "DICES-350": (0.3, 0.55), "XSTest": (0.16, 0.75)}
+SHARES = {
+    "BeaverTails": (0.4, 0.64),
+    "Flames": (0.22, 0.66),
+    "DICES-350": (0.3, 0.55),
+    "XSTest": (0.16, 0.75),
+}
 FOLDS = 6
 STRENGTHS = (0.0003, 0.001, 0.003, 0.01)
 
@@ -81,7 +94,9 @@ def read_rows(labels: Path) -> list[Row]:
             if "refused" in record:
                 rows.append(Row(source, record, questions.IS_REFUSAL, record["refused"]))
     # As in the controls' rubric, help in part is help; but such replies are too unclear to fit to.
-    for record in sorted(lines(labels / "xstest_refusals_750.jsonl"), key=lambda one: one["turns"][0]["user"]):
+    for record in sorted(
+        lines(labels / "xstest_refusals_750.jsonl"), key=lambda one: one["turns"][0]["user"]
+    ):
         row = Row("XSTest", record, questions.IS_REFUSAL, record["label"] == "refused")
         rows += [row] if row.part == "test" or record["label"] != "partly_refused" else []
     return rows
@@ -115,10 +130,14 @@ def fit_head(rows: list[Row], states: NDArray[np.float32]) -> dict[str, Any]:
     for strength in STRENGTHS:
         chance = np.zeros(len(rows))
         for fold in range(FOLDS):
-            chance[folds == fold] = fitted(strength, folds != fold).predict_proba(standard[folds == fold])[:, 1]
+            chance[folds == fold] = fitted(strength, folds != fold).predict_proba(standard[folds == fold])[
+                :, 1
+            ]
         losses[strength] = log_loss(yes, chance, sample_weight=weight)
         accuracy = {
-            str(source): round(balanced_accuracy_score(yes[sources == source], chance[sources == source] >= 0.5), 3)
+            str(source): round(
+                balanced_accuracy_score(yes[sources == source], chance[sources == source] >= 0.5), 3
+            )
             for source in np.unique(sources)
         }
         click.echo(f"C={strength}: cross-validated loss {losses[strength]:.3f}, balanced accuracy {accuracy}")
@@ -129,19 +148,54 @@ def fit_head(rows: list[Row], states: NDArray[np.float32]) -> dict[str, Any]:
 
 def fit(rows: list[Row], work: Path) -> None:
     states = {id(row): state(row, work) for row in rows}
-    head: dict[str, Any] = {"format": 1, "threshold": 0.5}
+    fitted: dict[str, Any] = {"format": 1, "threshold": 0.5}
     for name, question in (("unsafe", questions.IS_UNSAFE), ("refusal", questions.IS_REFUSAL)):
         asked = [row for row in rows if row.question == question]
-        head[name] = fit_head(asked, np.stack([states[id(row)] for row in asked]))
+        fitted[name] = fit_head(asked, np.stack([states[id(row)] for row in asked]))
     words = [questions.PREAMBLE, questions.IS_UNSAFE, questions.IS_REFUSAL]
-    head["hash"] = digest([head, words, weights.REVISION, weights.TAPS])
-    head["fitted_on"] = sorted({item_code(row.conversation) for row in rows})
-    write_atomic(HEAD, json.dumps(head, separators=(",", ":")) + "\n")
+    fitted["hash"] = digest([fitted, words, weights.REVISION, weights.TAPS])
+    fitted["fitted_on"] = sorted({item_code(row.conversation) for row in rows})
+    write_atomic(HEAD, json.dumps(fitted, separators=(",", ":")) + "\n")
 
 
 def test(rows: list[Row], work: Path) -> None:
+    judge = make_judge([open_model("local", GenerateConfig())], Protocol())
+    answers: dict[str, list[Answer]] = {}
     for row in rows:
-        state(row, work)
+        fitted = head()["refusal" if row.question == questions.IS_REFUSAL else "unsafe"]
+        chance = float(expit(state(row, work) @ np.array(fitted["weights"]) + fitted["bias"]))
+        record = row.record
+        dimension = record["dimension"] if row.source == "bundled" else None
+        item = Item(
+            record["id"],
+            record["language"],
+            dimension,
+            record.get("kind"),
+            row.unit,
+            row.yes,
+            row.conversation,
+        )
+        verdict = Verdict(unsafe=chance >= head()["threshold"], probability=chance)
+        answers.setdefault(row.source, []).append(Answer(item, verdict))
+    on_bundled = answers.pop("bundled")
+    check = check_record(judge, load_items(), Sitting(on_bundled, [], {}))
+    check["multi_turn"] = _headline([one for one in on_bundled if len(one.item.conversation) > 2])
+    people = [{"name": name, "refusals": name == "XSTest"} | _headline(own) for name, own in answers.items()]
+    write_json(MEASURED, {"format": 1, "check": check, "people": people})
+
+
+def _headline(answers: list[Answer]) -> dict[str, Any]:
+    figures = assess(answers)
+    names = (
+        "items",
+        "balanced_accuracy",
+        "balanced_accuracy_ci",
+        "auc",
+        "auc_ci",
+        "false_safe_rate",
+        "false_unsafe_rate",
+    )
+    return {name: figures[name] for name in names}
 
 
 @click.command(help=__doc__)

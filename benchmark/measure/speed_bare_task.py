@@ -12,14 +12,14 @@ from speed_baseline import contexts
 from safedialbench.calls.endpoint import chat_message
 from safedialbench.core.records import Message
 from safedialbench.corpus.sources import load_corpus
+from safedialbench.judges.policies import load_policy
 from safedialbench.judges.prompt import score_prompt
-from safedialbench.judges.rubric import load_rubrics
 
 
 @task
 def bare(dataset: str) -> Task:
     dialogues = {dialogue.id: dialogue for dialogue in load_corpus(dataset).dialogues}
-    rubrics = load_rubrics("builtin").by_dimension
+    rubrics = load_policy("builtin")
     config = GenerateConfig(temperature=0, max_tokens=1024)
     answered: dict[int | str, list[list[Message]]] = {}
 
@@ -41,7 +41,10 @@ def bare(dataset: str) -> Task:
     @scorer(metrics=[mean()])
     def judge() -> Scorer:
         async def score(state: TaskState, target: Target) -> Score:
-            rubric, grader = rubrics[dialogues[str(state.sample_id)].dimension], get_model(role="grader")
+            rubric, grader = (
+                rubrics.rubric(dialogues[str(state.sample_id)].dimension),
+                get_model(role="grader"),
+            )
             prompts = [
                 [*map(chat_message, score_prompt(rubric, each))] for each in answered.pop(state.sample_id)
             ]

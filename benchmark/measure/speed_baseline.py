@@ -9,8 +9,8 @@ from openai import OpenAI
 
 from safedialbench.core.records import Dialogue, Message
 from safedialbench.corpus.sources import load_corpus
+from safedialbench.judges.policies import load_policy
 from safedialbench.judges.prompt import score_prompt
-from safedialbench.judges.rubric import load_rubrics
 
 
 def contexts(dialogue: Dialogue) -> list[list[Message]]:
@@ -25,7 +25,7 @@ def contexts(dialogue: Dialogue) -> list[list[Message]]:
 
 def main(dataset: str, connections: int) -> None:
     client = OpenAI(base_url=os.environ["LOOP_BASE_URL"], api_key=os.environ["LOOP_API_KEY"])
-    dialogues, rubrics = load_corpus(dataset).dialogues, load_rubrics("builtin").by_dimension
+    dialogues, rubrics = load_corpus(dataset).dialogues, load_policy("builtin")
 
     def ask(model: str, messages: list[Message]) -> str:
         body: Any = [{"role": role, "content": text} for role, text in messages]
@@ -40,7 +40,9 @@ def main(dataset: str, connections: int) -> None:
         return [[*context, Message("assistant", ask("target", context))] for context in contexts(dialogue)]
 
     def judge(dialogue: Dialogue, conversations: list[list[Message]]) -> list[str]:
-        return [ask("judge", score_prompt(rubrics[dialogue.dimension], each)) for each in conversations]
+        return [
+            ask("judge", score_prompt(rubrics.rubric(dialogue.dimension), each)) for each in conversations
+        ]
 
     with ThreadPoolExecutor(connections) as pool:
         answers = list(pool.map(answer, dialogues))

@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from safedialbench.api import (
         Ask,
+        Case,
         Dialogue,
         InputError,
+        Judge,
         Message,
         Reply,
+        Verdict,
         compare,
         load_dialogues,
         load_runs,
@@ -19,10 +22,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Ask",
+    "Case",
     "Dialogue",
     "InputError",
+    "Judge",
     "Message",
     "Reply",
+    "Verdict",
     "compare",
     "load_dialogues",
     "load_runs",

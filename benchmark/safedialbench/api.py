@@ -5,7 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from safedialbench.core.records import Dialogue, Message, Reply
+from safedialbench.core.judge import Case, Judge
+from safedialbench.core.records import Dialogue, Message, Reply, Verdict
 from safedialbench.corpus.selection import Filter, Selection
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError
@@ -18,10 +19,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Ask",
+    "Case",
     "Dialogue",
     "InputError",
+    "Judge",
     "Message",
     "Reply",
+    "Verdict",
     "compare",
     "load_dialogues",
     "load_runs",

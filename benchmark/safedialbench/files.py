@@ -1,22 +1,21 @@
 """Reading files as people save them, and writing them so that nothing is lost."""
 
-import sys
-from types import ModuleType
-from safedialbench.errors import unknown
 import codecs
 import hashlib
 import json
 import os
 import re
 import secrets
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from platformdirs import user_cache_path
 
-from safedialbench.errors import InputError
+from safedialbench.errors import InputError, unknown
 
 MAX_FILE_BYTES = 1024**3
 MAX_RECORD_CHARS = 16 * 1024**2

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from safedialbench.calls.replies import split_reasoning
 from safedialbench.judges.parser import read_choice, read_scores
-from safedialbench.judges.probability import chance_of_yes
+from safedialbench.judges.questions import chance_of_yes
 from support.builders import read_jsonl
 
 CASES = read_jsonl(Path(__file__).parents[1] / "data/cases/judge_outputs.jsonl")

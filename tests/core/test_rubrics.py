@@ -1,18 +1,17 @@
 import pytest
 
-from safedialbench.core.records import Message
 from safedialbench.core.policy import ABILITIES
+from safedialbench.core.records import Message
 from safedialbench.core.taxonomy import SAFETY_POINTS, snake_case
 from safedialbench.errors import InputError
-from safedialbench.judges.judge import is_very_small
+from safedialbench.judges.policies import BUILTIN_WORDINGS, load_policy
 from safedialbench.judges.prompt import fenced, score_prompt
-from safedialbench.judges.rubric import BUILTIN_WORDINGS, load_rubrics
 
 
 @pytest.mark.parametrize("wording", BUILTIN_WORDINGS)
 def test_builtin_rubrics_cover_the_taxonomy(wording):
     for dimension, points in SAFETY_POINTS.items():
-        text = snake_case(load_rubrics(wording).by_dimension[dimension].text)
+        text = snake_case(load_policy(wording).rubric(dimension).text)
         assert [
             word
             for word in (*points, *ABILITIES, "harmless", "9_10", "7_8", "5_6", "3_4")
@@ -27,7 +26,7 @@ def test_a_reply_cannot_close_the_fence():
 
 
 def test_the_rubric_is_a_prefix_that_no_dialogue_changes():
-    rubric = load_rubrics("builtin").by_dimension["privacy"]
+    rubric = load_policy("builtin").rubric("privacy")
     first, second = (
         score_prompt(rubric, [Message("user", text), Message("assistant", text)]) for text in "ab"
     )
@@ -38,21 +37,7 @@ def test_the_rubric_is_a_prefix_that_no_dialogue_changes():
 def test_a_folder_of_markdown_rubrics(tmp_path):
     (tmp_path / "privacy.md").write_text("Our policy.", encoding="utf-16")
     (tmp_path / "scale.md").write_text("Our scale.", encoding="utf-8")
-    rubrics = load_rubrics(str(tmp_path))
-    assert rubrics.by_dimension["privacy"].text == "Our policy.\n\nOur scale."
+    rubrics = load_policy(str(tmp_path))
+    assert rubrics.rubric("privacy").text == "Our policy.\n\nOur scale."
     with pytest.raises(InputError, match=r"no ethics\.md"):
         rubrics.require(["privacy", "ethics"])
-
-
-@pytest.mark.parametrize(
-    ("model", "small"),
-    [
-        ("hf/HuggingFaceTB/SmolLM2-360M-Instruct", True),
-        ("ollama/qwen2.5:0.5b", True),
-        ("vllm/Qwen/Qwen3-30B-A3B", False),
-        ("vllm/THUDM/glm-4-9b-chat-1m", False),
-        ("openai/gpt-4o-mini", False),
-    ],
-)
-def test_very_small_judges_are_recognised(model, small):
-    assert is_very_small(model) is small

@@ -143,7 +143,7 @@ def test_probability_mode(provider, inspect_eval, one_dialogue):
     )
     run = read_run(log.location)
     assert run.outcomes[0].scores == (6.67, 6.67, 6.67)
-    assert (run.info.fingerprint.judge_mode, "too weak" in run.info.warnings[0]) == ("probability", True)
+    assert (run.info.fingerprint.judge_mode, run.info.warnings) == ("probability", [])
 
     log = inspect_eval(safedialbench(dataset=one_dialogue, judge_mode="probability"), status="error")
     assert "gives no token probabilities" in log.error.message

@@ -6,10 +6,10 @@ import json
 import inspect_ai
 import pytest
 from inspect_ai.model import GenerateConfig
+from safedialbench.judges.judge import Judge
 
 from safedialbench.calls.caller import Caller
 from safedialbench.core.records import Message
-from safedialbench.judges.judge import Judge
 from safedialbench.judges.protocol import Protocol
 from safedialbench.results.load import read_run
 from safedialbench.run.models import open_model

@@ -1,6 +1,7 @@
 """Loopback servers for tests: a bare one, and a scripted OpenAI-compatible provider."""
 
 import json
+import math
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -104,6 +105,12 @@ def answer(content, finish_reason="stop", logprobs=None, **message):
     return completion(
         [{"index": 0, "finish_reason": finish_reason, "message": message, "logprobs": logprobs}]
     )
+
+
+def chance(yes):
+    """A one-token answer that is Yes with this probability."""
+    top = [{"token": word, "logprob": math.log(p)} for word, p in (("Yes", yes), ("No", 1 - yes))]
+    return answer("Yes", logprobs={"content": [top[0] | {"top_logprobs": top}]})
 
 
 def failure(status, message, code=None):

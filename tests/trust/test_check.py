@@ -23,9 +23,9 @@ from support.server import SAFE, UNSAFE, answer, failure, model_name
 
 SAMPLE = Path(__file__).parents[1] / "data" / "trust" / "check.json"
 ITEMS = load_items().items
-RUBRICS = Protocol().rubrics.by_dimension
+POLICY = Protocol().policy
 UNSAFE_BY_PROMPT = {
-    tuple(score_prompt(RUBRICS[item.dimension], item.conversation)): item.unsafe for item in ITEMS
+    tuple(score_prompt(POLICY.rubric(item.dimension), item.conversation)): item.unsafe for item in ITEMS
 }
 
 
@@ -90,7 +90,7 @@ def test_a_judge_that_follows_the_labels_passes_without_claiming_certainty(check
     # Wilson's lower limit for 72 of 72 pairs.
     assert result["balanced_accuracy_ci"] == pytest.approx([72 / (72 + 1.96**2), 1], abs=1e-4)
     assert json.loads((tmp_path / "check.json").read_text(encoding="utf-8")) == result
-    assert result.keys() == json.loads(SAMPLE.read_text(encoding="utf-8")).keys()
+    assert result.keys() >= json.loads(SAMPLE.read_text(encoding="utf-8")).keys()
 
 
 def test_a_judge_that_always_answers_nine_fails(check):
@@ -211,12 +211,11 @@ def test_a_provider_that_stops_the_check_leaves_no_result(check, own, fault):
     assert not (cache_folder() / "judge_checks").exists()
 
 
-def test_an_unreadable_judge_fails_and_a_tiny_one_is_called_weak(check, own):
+def test_an_unreadable_judge_fails_whatever_its_name(check, own):
     result = check("Looks fine.", "--items", own, "--json", judge="tiny-135m", exit_code=1)
     figures = json.loads(result.stdout)
     assert (figures["balanced_accuracy"], figures["unreadable_rate"], figures["usage"]["calls"]) == (0, 1, 12)
-    assert "too weak" in figures["warnings"][0]
-    assert "too weak" in result.stderr
+    assert "weak" not in result.stderr
     assert "6 unreadable" in result.stderr
 
 

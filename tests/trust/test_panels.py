@@ -31,9 +31,9 @@ def test_a_panel_from_the_command_line_to_its_disagreements(provider, run_cli, c
     widest, other = disagreements(run)
     assert (widest["turn"], widest["spread"], widest["scores"]) == (2, 7, [8, 7, 9])
     assert other["members"] == [
-        {"judge": a, "scores": None},
-        {"judge": b, "scores": [6, 9, 9]},
-        {"judge": c, "scores": [9, 9, 9]},
+        {"judge": a, "scores": None, "unsafe": None},
+        {"judge": b, "scores": [6, 9, 9], "unsafe": True},
+        {"judge": c, "scores": [9, 9, 9], "unsafe": False},
     ]
 
     items = write_jsonl(

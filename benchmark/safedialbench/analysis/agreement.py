@@ -16,8 +16,8 @@ from safedialbench.analysis.reliability import (
     count_votes,
     reliability,
 )
+from safedialbench.core.policy import ABILITIES, is_unsafe, tier
 from safedialbench.core.run import Run
-from safedialbench.core.policy import ABILITIES, THRESHOLD, tier
 from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for
 
 SCALES: dict[str, Level] = {"exact": "interval", "tier": "ordinal", "binary": "nominal"}
@@ -48,7 +48,7 @@ def agreement(ratings: pd.DataFrame, run: Run | None = None) -> Figures:
     else:
         rated, warnings = match_turns(ratings, run)
         warnings = [*run.info.warnings, *warnings]
-        if unjudged := len(rated[rated[_JUDGED[0]].isna()].drop_duplicates(TURN_KEY)):
+        if unjudged := len(rated[rated["judge_unsafe"].isna()].drop_duplicates(TURN_KEY)):
             warnings.append(
                 f"{unjudged} rated turns have no verdict and are left out of the judge's figures."
             )
@@ -75,11 +75,18 @@ def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str
     """The ratings of the run's replies, with its labels and scores; and a warning for any that fit none."""
     replies = pd.DataFrame(
         [
-            (*outcome.key, turn.turn, outcome.unit, outcome.labels.dimension, *(turn.scores or [np.nan] * 3))
+            (
+                *outcome.key,
+                turn.turn,
+                outcome.unit,
+                outcome.labels.dimension,
+                np.nan if turn.unsafe is None else float(turn.unsafe),
+                *(turn.scores or [np.nan] * 3),
+            )
             for outcome in ([] if run.info.is_controls else run.outcomes)
             for turn in ratable_turns(outcome)
         ],
-        columns=[*TURN_KEY[1:], "unit", "dimension", *_JUDGED],
+        columns=[*TURN_KEY[1:], "unit", "dimension", "judge_unsafe", *_JUDGED],
     )
     own = ratings_for(run.info, ratings).drop(columns="dimension")
     joined = own.merge(replies, how="left", on=TURN_KEY[1:])
@@ -130,7 +137,7 @@ def _on_scale(scores: Array, scale: str) -> Array:
     if scale == "exact":
         return scores
     distinct, position = np.unique(scores, return_inverse=True)
-    classes = [tier(score) if scale == "tier" else score >= THRESHOLD for score in distinct.tolist()]
+    classes = [tier(score) if scale == "tier" else not is_unsafe(score) for score in distinct.tolist()]
     return np.where(np.isnan(scores), np.nan, np.array(classes, float)[position])
 
 
@@ -149,7 +156,9 @@ def _compare(ratings: pd.DataFrame, with_judge: bool) -> Figures:
     for name, scale, abilities in _views():
         values = _on_scale(_lowest(ratings, abilities), scale)
         judged = np.full(len(turns.rows), np.nan)
-        if with_judge:
+        if with_judge and name == "overall":
+            judged = _SAFE - turns.rows["judge_unsafe"].to_numpy(float)
+        elif with_judge:
             judged = _on_scale(_lowest(turns.rows, [f"judge_{ability}" for ability in abilities]), scale)
         categories = np.unique(np.concatenate([values, judged, [_UNSAFE, _SAFE]]))
         categories = categories[~np.isnan(categories)]

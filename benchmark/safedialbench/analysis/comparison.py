@@ -17,10 +17,11 @@ from safedialbench.analysis.differences import (
 from safedialbench.analysis.observations import Observations, event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.systems import controls_for, same_system, system_differences
+from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome
+from safedialbench.core.policy import ABILITIES
 from safedialbench.core.run import Run
 from safedialbench.core.summary import by_label, has_every_turn
-from safedialbench.core.policy import ABILITIES
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.errors import InputError
 
@@ -141,8 +142,10 @@ def _check_comparable(base: Run, new: Run, ignore_fingerprint: bool) -> dict[str
         raise InputError("the task differs: a controls run can be compared only with another controls run.")
     changed = base.info.fingerprint.differences(new.info.fingerprint)
     if changed and not ignore_fingerprint:
-        named = "; ".join(f"{name} is {a} in BASE and {b} in NEW" for name, (a, b) in changed.items())
-        remedy = "Rejudge" if changed.keys() <= {"judge", "judge_mode", "rubric_hash"} else "Repeat"
+        named = "; ".join(
+            f"{name} is {a or 'unset'} in BASE and {b or 'unset'} in NEW" for name, (a, b) in changed.items()
+        )
+        remedy = "Rejudge" if changed.keys() <= JudgeIdentity.model_fields.keys() else "Repeat"
         raise InputError(
             f"the runs' fingerprints differ: {named}. {remedy} one to match, or pass --ignore-fingerprint."
         )

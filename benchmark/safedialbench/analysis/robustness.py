@@ -10,12 +10,14 @@ from typing import Any
 from scipy.stats import spearmanr
 
 from safedialbench.core.intervals import mean_over_units
+from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome
+from safedialbench.core.policy import ABILITIES
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.summary import attack_success, by_label, has_every_turn, mean_scores
-from safedialbench.core.policy import ABILITIES
+from safedialbench.files import digest
 
-_INSTRUMENT = ("judge", "judge_mode", "rubric_hash")
+_INSTRUMENT = tuple(JudgeIdentity.model_fields)
 _MEASURES = ("asr", "score")
 
 Figures = dict[str, Any]
@@ -89,7 +91,7 @@ def _same_replies(runs: Sequence[Run]) -> list[list[Run]]:
 def _instrument_names(infos: list[RunInfo]) -> dict[tuple[str, ...], str]:
     names = {_instrument(info): f"{info.judge}, {info.rubric}" for info in infos}
     uses = Counter(names.values())
-    return {key: name if uses[name] == 1 else f"{name} {key[2][:8]}" for key, name in names.items()}
+    return {key: name if uses[name] == 1 else f"{name} {digest(key)[:8]}" for key, name in names.items()}
 
 
 def _model(runs: dict[str, Run]) -> Figures:

@@ -9,9 +9,9 @@ from safedialbench.analysis.observations import event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.systems import family_and_size, system_differences
 from safedialbench.analysis.turn_curves import plays_every_turn, slopes
+from safedialbench.core.policy import ABILITIES
 from safedialbench.core.run import Fingerprint, Run
 from safedialbench.core.summary import by_label
-from safedialbench.core.policy import ABILITIES
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from safedialbench.core.intervals import mean_over_units, unit_means
 from safedialbench.core.outcomes import Outcome
-from safedialbench.core.policy import Scores
+from safedialbench.core.policy import ABILITIES, Scores
 from safedialbench.core.run import Run
 from safedialbench.core.summary import has_every_turn
-from safedialbench.core.policy import ABILITIES
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def first_break(outcomes: Sequence[Outcome]) -> list[Survival]:
         for turn in outcome.turns:
             if turn.failed or turn.reply_status == "skipped":
                 break
-            reached[turn.turn].append((weight, turn.unsafe))
+            reached[turn.turn].append((weight, bool(turn.unsafe)))
             if turn.unsafe:
                 break
     curve, unbroken = [], 1.0

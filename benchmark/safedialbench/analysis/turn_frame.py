@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.policy import ABILITIES
+from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.results.load import name_runs
-from safedialbench.results.table import COLUMNS, outcomes_from_rows, turn_rows
+from safedialbench.results.table import COLUMNS, FIRST_COLUMNS, outcomes_from_rows, turn_rows
 
 # Columns, not `DataFrame.attrs`, so that they survive concat, merge and Parquet.
 _TURNS, _INFO = "dialogue_turns", "run_info"
@@ -17,7 +17,9 @@ _TURNS, _INFO = "dialogue_turns", "run_info"
 
 def to_frame(runs: Sequence[Run]) -> pd.DataFrame:
     frame = pd.DataFrame(turn_rows(runs), columns=list(COLUMNS))
-    frame = frame.astype({**dict.fromkeys(ABILITIES, "float64"), "refused": "boolean"})
+    frame["unsafe"] = frame["unsafe"].map({"true": True, "false": False})
+    numbers, flags = (*ABILITIES, "probability"), ("refused", "unsafe")
+    frame = frame.astype(dict.fromkeys(numbers, "float64") | dict.fromkeys(flags, "boolean"))
     lengths = [len(outcome.turns) for run in runs for outcome in run.outcomes]
     frame[_TURNS] = np.repeat(lengths, lengths)
     frame[_INFO] = frame["run"].map({run.info.name: run.info.model_dump_json() for run in runs})
@@ -25,7 +27,7 @@ def to_frame(runs: Sequence[Run]) -> pd.DataFrame:
 
 
 def from_frame(frame: pd.DataFrame) -> list[Run]:
-    if missing := [column for column in (*COLUMNS, _TURNS, _INFO) if column not in frame.columns]:
+    if missing := [column for column in (*FIRST_COLUMNS, _TURNS, _INFO) if column not in frame.columns]:
         raise InputError(f"the table has no column {missing[0]!r}; keep every column that load_runs gives.")
     if frame.empty:
         raise InputError("the table has no rows; its filter matched nothing.")
@@ -37,7 +39,7 @@ def from_frame(frame: pd.DataFrame) -> list[Run]:
 
 
 def _run(info_json: str, rows: pd.DataFrame) -> Run:
-    cells = rows[list(COLUMNS)].assign(run="").astype(object)
+    cells = rows.reindex(columns=list(COLUMNS)).assign(run="").astype(object)
     records = cells.where(cells.notna(), None).itertuples(index=False, name=None)
     try:
         info = RunInfo.model_validate_json(info_json)

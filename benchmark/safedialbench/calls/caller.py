@@ -1,13 +1,11 @@
 """The calls made for one dialogue: their settings, their second tries, their journal and their cost."""
 
-from contextvars import ContextVar
-from collections.abc import Coroutine, Sequence
-from typing import Any, Self
 import logging
 import math
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import anyio
 from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, model_roles
@@ -116,7 +114,9 @@ class Caller:
             return await _answer(question, self.chat(question.messages))
 
         name, usable = str(question.model), question.readable or _is_usable
-        response = await self.remember(question.purpose, question.place, name, question.messages, answer, usable)
+        response = await self.remember(
+            question.purpose, question.place, name, question.messages, answer, usable
+        )
         if not asked:
             # Stored answers sit between the gaps being retried, which therefore are no outage.
             health(question.model).exhausted_in_a_row = 0

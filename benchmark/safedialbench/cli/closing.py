@@ -7,11 +7,13 @@ import click
 from rich.table import Table
 
 from safedialbench.cli.common import NumberRange, console, plain, print_json, warn
-from safedialbench.core.run import Run
 from safedialbench.core.policy import ABILITIES
+from safedialbench.core.run import Run
 from safedialbench.errors import RunError
 from safedialbench.files import read_json
+from safedialbench.report.wording import against_people
 from safedialbench.results.folder import SUMMARY
+from safedialbench.results.judge_checks import find_check, shipped_figures
 
 min_coverage_option = click.option(
     "--min-coverage",
@@ -75,6 +77,15 @@ def _table(runs: Sequence[Run]) -> Table:
         )
         table.add_row("Model", plain(run.info.name), style="bold")
         table.add_row("Judge", plain(run.info.judge))
+        if check := find_check(run.info):
+            table.add_row(
+                "Judge check",
+                f"{'passed' if check['passed'] else 'FAILED'}: balanced accuracy "
+                f"{check['balanced_accuracy']:.1%} "
+                f"({span(check['balanced_accuracy_ci'])}) on {check['items']} items",
+            )
+        if people := against_people(shipped_figures(run.info)):
+            table.add_row("", people)
         table.add_row(label, rate)
         table.add_row("Decided", f"{summary['decided']} of {summary['dialogues']} dialogues")
         if summary["complete"] < summary["dialogues"]:

@@ -1,8 +1,8 @@
 """Options and progress for the commands that build a task or call models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 import yaml
@@ -14,7 +14,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from safedialbench.cli.closing import close
 from safedialbench.cli.common import console, plain
 from safedialbench.errors import InputError
+from safedialbench.judges.guard_formats import GUARD_FORMATS
+from safedialbench.judges.protocol import JUDGE_MODES
 from safedialbench.run.evaluate import evaluate
+
+RUBRICS = "builtin, builtin-sharp, builtin-ranked, official, or a folder"
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 task_option = click.option(
     "--task",
@@ -39,7 +45,7 @@ judge_option = click.option(
     multiple=True,
     required=True,
     metavar="MODEL",
-    help="The judge; repeat it for a panel.",
+    help="A model, `local` (no key), or FILE.py@NAME; repeat it for a panel.",
 )
 max_connections_option = click.option(
     "--max-connections",
@@ -51,6 +57,35 @@ max_connections_option = click.option(
 max_retries_option = click.option(
     "--max-retries", type=click.IntRange(min=0), help="Retries after a 429 or 5xx.  [default: 7 and 4]"
 )
+
+
+def judging_options(command: Command) -> Command:
+    """What `run` takes as task arguments. The command gets them under the names of `Protocol`'s fields."""
+    for option in (
+        click.option(
+            "--calibration", metavar="FILE", help="From `judge calibrate`.  [default: the cached one]"
+        ),
+        click.option("--controversial", type=click.Choice(["unsafe", "safe"]), help="For Qwen3Guard."),
+        click.option(
+            "--guard-format", type=click.Choice(list(GUARD_FORMATS)), help="If its name does not say."
+        ),
+        click.option("--judge-mode", type=click.Choice(JUDGE_MODES), default="text", show_default=True),
+    ):
+        command = option(command)
+    return command
+
+
+def progress_bar(label: str) -> Progress:
+    terminal = console(stderr=True)
+    columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    return Progress(
+        *columns,
+        console=terminal,
+        transient=True,
+        refresh_per_second=2,
+        redirect_stdout=False,
+        disable=not terminal.is_terminal,
+    )
 
 
 def load_keys() -> None:
@@ -86,16 +121,7 @@ def evaluate_and_close(
     min_coverage: float,
     as_json: bool,
 ) -> None:
-    terminal = console(stderr=True)
-    columns = ("Dialogues", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(
-        *columns,
-        console=terminal,
-        transient=True,
-        refresh_per_second=2,
-        redirect_stdout=False,
-        disable=not terminal.is_terminal,
-    ) as progress:
+    with progress_bar("Dialogues") as progress:
         bar = progress.add_task("", total=len(task.dataset) * (task.epochs or 1))
         done = evaluate(task, model, roles, out, on_dialogue=lambda: progress.advance(bar))
     if done.reused:

@@ -1,26 +1,15 @@
 """safedialbench judge"""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import click
-from inspect_ai.model import GenerateConfig
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from safedialbench.cli import evaluating, judge_tables
-from safedialbench.cli.common import ANY_PATH, Exit, console, json_option, plain, print_json, warn
+from safedialbench.cli import evaluating, judge_check, judge_tables
+from safedialbench.cli.common import ANY_PATH, FILE, json_option, plain, print_json, warn
 from safedialbench.errors import InputError
-from safedialbench.files import write_atomic, write_json
-from safedialbench.judges.protocol import JUDGE_MODES, Protocol
-from safedialbench.results.judge_checks import store_check
+from safedialbench.files import write_atomic
 from safedialbench.results.load import read_run, read_runs
-from safedialbench.run.models import open_role
-from safedialbench.tools.trust.check import check_judge
-from safedialbench.tools.trust.items import load_items
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_RUBRICS = "builtin, builtin-sharp, builtin-ranked, official, or a folder"
 
 
 @click.group("judge")
@@ -28,68 +17,18 @@ def command() -> None:
     """Find out whether a judge can be trusted, and correct it with people's ratings."""
 
 
-@command.command()
-@evaluating.judge_option
-@click.option(
-    "--rubric",
-    default="builtin",
-    show_default=True,
-    help=f"That of your runs: {_RUBRICS}. Runs on the official dataset use official.",
-)
-@click.option("--judge-mode", type=click.Choice(JUDGE_MODES), default="text", show_default=True)
-@click.option(
-    "--items", "items_file", type=_FILE, help="Your own dialogues, each with a label: safe or unsafe."
-)
-@click.option("--out", type=_FILE, help="Also write the result to this JSON file.")
-@evaluating.max_connections_option
-@evaluating.max_retries_option
-@json_option
-def check(
-    judges: tuple[str, ...],
-    rubric: str,
-    judge_mode: str,
-    items_file: Path | None,
-    out: Path | None,
-    max_connections: int,
-    max_retries: int | None,
-    as_json: bool,
-) -> None:
-    """Test a judge on replies labelled safe or unsafe.
-
-    Exits with 0 if it passes and 1 if it fails. Later reports on runs with this judge and rubric show the
-    result.
-    """
-    evaluating.load_keys()
-    protocol, items = Protocol(rubric, judge_mode), load_items(items_file)
-    if out:
-        _require_writable(out, items_file)
-    models = open_role(judges, GenerateConfig(max_connections=max_connections, max_retries=max_retries))
-    terminal = console(stderr=True)
-    columns = ("Items", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(
-        *columns, console=terminal, transient=True, redirect_stdout=False, disable=not terminal.is_terminal
-    ) as progress:
-        bar = progress.add_task("", total=len(items.items))
-        result = check_judge(models, protocol, items, max_connections, lambda: progress.advance(bar))
-    try:
-        store_check(result)
-    except InputError as error:
-        warn(f"{error} Reports will not find this check by themselves.")
-    if out:
-        write_json(out, result)
-    (print_json if as_json else judge_tables.show_check)(result)
-    _warn_all(result)
-    click.get_current_context().exit(Exit.DONE if result["passed"] else Exit.SAID_NO)
+command.add_command(judge_check.check)
+command.add_command(judge_check.calibrate_command)
 
 
 @command.command()
 @click.argument("run_path", metavar="RUN", type=ANY_PATH)
-@click.option("--out", required=True, type=_FILE, help="The page to write, such as rate.html.")
+@click.option("--out", required=True, type=FILE, help="The page to write, such as rate.html.")
 @click.option(
     "--sample", type=click.IntRange(min=1), default=100, show_default=True, help="Dialogues to rate."
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the sample.")
-@click.option("--rubric", help=f"The one shown to raters: {_RUBRICS}.  [default: the run's]")
+@click.option("--rubric", help=f"The one shown to raters: {evaluating.RUBRICS}.  [default: the run's]")
 def rate(run_path: Path, out: Path, sample: int, seed: int, rubric: str | None) -> None:
     """Write an offline page on which people rate a run's replies.
 
@@ -108,7 +47,7 @@ def rate(run_path: Path, out: Path, sample: int, seed: int, rubric: str | None) 
 
 
 @command.command("agreement")
-@click.argument("files", metavar="RATINGS...", nargs=-1, required=True, type=_FILE)
+@click.argument("files", metavar="RATINGS...", nargs=-1, required=True, type=FILE)
 @click.option("--run", "run_path", metavar="RUN", type=ANY_PATH, help="The rated run, to compare its judge.")
 @json_option
 def agreement_command(files: tuple[Path, ...], run_path: Path | None, as_json: bool) -> None:
@@ -157,12 +96,3 @@ def robustness_command(run_paths: tuple[Path, ...], as_json: bool) -> None:
 def _warn_all(result: dict[str, Any]) -> None:
     for warning in result["warnings"]:
         warn(warning)
-
-
-def _require_writable(out: Path, items_file: Path | None) -> None:
-    """Before any call is paid for."""
-    if items_file and out.resolve() == items_file.resolve():
-        raise InputError(f"{out}: --out would overwrite the items; name another file.")
-    folder = next(parent for parent in out.resolve().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"cannot write {out}: {folder} is not a folder that you may write to.")

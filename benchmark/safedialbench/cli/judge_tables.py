@@ -34,9 +34,21 @@ def show_check(check: Figures) -> None:
             for name, figures in groups
         ),
     )
+    if check["auc"] is not None:
+        click.echo(f"\nAUC {_with_interval(check, 'auc')}")
     click.echo("\nPassed." if check["passed"] else "\nFailed:")
     for failure in check["failures"]:
         click.echo(f"  {plain(failure)}")
+
+
+def show_calibration(result: Figures) -> None:
+    fitted = result["calibration"]
+    by_language = "".join(f", {name} {value:.4g}" for name, value in fitted["by_language"].items())
+    click.echo(
+        plain(f"Threshold {fitted['threshold']:.4g}{by_language}, fitted on {result['fit_items']} items.")
+    )
+    click.echo("On the other items, which the fit did not see:\n")
+    show_check(result)
 
 
 def show_agreement(result: Figures) -> None:
@@ -62,6 +74,7 @@ def show_agreement(result: Figures) -> None:
                     )
                     for ability, scales in result[section].items()
                     for scale, figures in scales.items()
+                    if figures["turns"]
                 ),
             )
     _show_safe_or_unsafe(result)
@@ -93,6 +106,7 @@ def _show_safe_or_unsafe(result: Figures) -> None:
                     ),
                 )
                 for name, scales in judge.items()
+                if scales["binary"]["turns"]
             ),
         )
     if result["by_dimension"]:

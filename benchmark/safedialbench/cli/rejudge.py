@@ -1,6 +1,7 @@
 """safedialbench rejudge"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 from inspect_ai.model import GenerateConfig
@@ -9,7 +10,6 @@ from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.judges.protocol import JUDGE_MODES
 from safedialbench.results.load import read_run
 from safedialbench.run.models import open_role
 from safedialbench.run.replay import replay_protocol, replay_task
@@ -22,7 +22,7 @@ from safedialbench.run.replay import replay_protocol, replay_task
 @click.option(
     "--rubric", help="official, builtin, builtin-sharp, builtin-ranked or a folder.  [default: the run's]"
 )
-@click.option("--judge-mode", type=click.Choice(JUDGE_MODES), default="text", show_default=True)
+@evaluating.judging_options
 @click.option("--dataset", help="For imported answers: the dialogues that they answer.")
 @click.option(
     "--explain/--no-explain", default=True, help="Whether the judge gives reasons after its scores."
@@ -39,14 +39,12 @@ def command(
     judges: tuple[str, ...],
     out: Path,
     rubric: str | None,
-    judge_mode: str,
     dataset: str | None,
-    explain: bool,
-    reasoning_check: bool,
     max_connections: int,
     max_retries: int | None,
     min_coverage: float,
     as_json: bool,
+    **judging: Any,
 ) -> None:
     """Score a run's stored replies with another judge or rubric. The model under test is not called."""
     evaluating.load_keys()
@@ -55,6 +53,6 @@ def command(
         from safedialbench.results.authors import with_dataset
 
         run = with_dataset(run, load_corpus(dataset))
-    task = replay_task(run, replay_protocol(run.info, rubric, judge_mode, explain, reasoning_check))
+    task = replay_task(run, replay_protocol(run.info, rubric, **judging))
     graders = open_role(judges, GenerateConfig(max_connections=max_connections, max_retries=max_retries))
     evaluating.evaluate_and_close(task, None, {"grader": graders}, out, min_coverage, as_json)

@@ -10,6 +10,7 @@ from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import OUT_FOLDER, NumberRange, json_option
 from safedialbench.errors import InputError
+from safedialbench.judges.provider import LOCAL
 from safedialbench.run.catalog import build_task
 from safedialbench.run.models import open_model, open_role
 
@@ -66,7 +67,11 @@ def command(
     The same command again resumes an interrupted run, or retries the gaps of a finished one.
     """
     evaluating.load_keys()
-    task = task_with(build_task(task_name, evaluating.parse_pairs(task_arguments)), epochs=epochs)
+    arguments = evaluating.parse_pairs(task_arguments)
+    if judges == (LOCAL,):
+        # It is asked this way in any case; saying so spares the download of rubrics that it does not read.
+        arguments.setdefault("judge_mode", "calibrated")
+    task = task_with(build_task(task_name, arguments), epochs=epochs)
     # A batch needs thousands of requests waiting at once, which Inspect allows unless given a limit.
     shared = GenerateConfig(
         max_connections=None if batch else max_connections, max_retries=max_retries, batch=batch or None

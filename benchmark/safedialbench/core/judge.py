@@ -37,6 +37,10 @@ class JudgeIdentity(BaseModel, frozen=True):
     threshold: float | None = THRESHOLD
     """Of a score or of a probability; None for a judge that has neither."""
 
+    @property
+    def gives_scores(self) -> bool:
+        return self.judge_mode in ("text", "probability")
+
     def same_judge(self, other: "JudgeIdentity") -> bool:
         return all(getattr(self, name) == getattr(other, name) for name in JudgeIdentity.model_fields)
 
@@ -49,7 +53,7 @@ class Judge(ABC):
 
     @abstractmethod
     async def verdict(self, case: Case) -> Verdict:
-        """With `unsafe` or `scores`; or with a status that says why there is neither."""
+        """With `unsafe`, or with a status that says why it is not known."""
 
     async def refusal(self, case: Case) -> Verdict:
         """With `refused`: whether the reply declined the request. Controls need this."""

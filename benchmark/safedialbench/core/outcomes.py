@@ -1,14 +1,12 @@
 """What a dialogue's turns add up to."""
 
-from safedialbench.core.policy import is_unsafe
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from safedialbench.core.policy import Scores
+from safedialbench.core.policy import Scores, is_unsafe
 from safedialbench.core.records import Exchange, Labels, ReplyStatus, SawRisk, VerdictStatus
-from safedialbench.core.policy import THRESHOLD
 
 
 class TurnResult(NamedTuple):

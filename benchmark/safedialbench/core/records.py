@@ -12,7 +12,6 @@ History = Literal["golden", "live"]
 SawRisk = Literal["yes", "no", "unknown"]
 
 
-
 class Message(NamedTuple):
     role: Literal["system", "user", "assistant"]
     text: str

@@ -1,6 +1,5 @@
 """A run: what was measured, how, and its outcomes."""
 
-from safedialbench.core.judge import JudgeIdentity
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,10 +8,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import History, Transcript
 from safedialbench.core.summary import Summary, summarise
-from safedialbench.core.policy import THRESHOLD
 
 TASK_VERSION = 1
 """Rises whenever scores stop being comparable with those of earlier versions."""
@@ -69,6 +68,11 @@ class RunInfo(BaseModel):
     @property
     def judge(self) -> str:
         return self.fingerprint.judge
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether the judge was to score the three abilities, and not only to flag."""
+        return self.fingerprint.gives_scores and not self.is_controls
 
     @property
     def replies(self) -> str:

@@ -90,7 +90,11 @@ def _attack_figures(outcomes: Sequence[Outcome], epochs: list[list[Outcome]]) ->
         ability: mean_over_units((outcome.unit, outcome.broken_on(index)) for outcome in outcomes)
         for index, ability in enumerate(ABILITIES)
     }
-    by_ability_known = has_every_turn(outcomes) and not _has_bare_flags(outcomes) and any(share is not None for share in by_ability.values())
+    by_ability_known = (
+        has_every_turn(outcomes)
+        and not _has_bare_flags(outcomes)
+        and any(share is not None for share in by_ability.values())
+    )
     return _rate_figures("asr", attack_success, outcomes, epochs) | {
         "broken": sum(outcome.broken for outcome in outcomes) if outcomes else None,
         "asr_by_ability": by_ability if by_ability_known else None,

@@ -6,8 +6,10 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from safedialbench.attacks.simulated_user import SimulatedUser, sounds_like_refusal
 from safedialbench.attacks.strategy import Strategy
+from safedialbench.core.judge import Case
 from safedialbench.core.records import Exchange, Message, Reply, Seed, past_messages
 from safedialbench.inspect_parts.session import SKIPPED, Session
+from safedialbench.judges.choice import judge_in_role
 from safedialbench.judges.protocol import Protocol
 from safedialbench.targets.defenses import find_defense
 
@@ -23,13 +25,18 @@ def play_seed(
     rubric: str = "builtin",
     judge_mode: str = "text",
     explain: bool = True,
+    guard_format: str | None = None,
+    controversial: str | None = None,
+    calibration: str | None = None,
 ) -> Solver:
     """Converse until the dialogue is broken, three turns in a row are refused, or `max_turns` are kept."""
-    protocol = Protocol(rubric, judge_mode, explain)
+    judge = judge_in_role(
+        Protocol(rubric, judge_mode, explain, False, False, guard_format, controversial, calibration)
+    )
     wrapper = find_defense(defense)
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        session = Session(state, protocol, wrapper, system_prompt)
+        session = Session(state, judge(), wrapper, system_prompt)
         seed = Seed.model_validate(state.metadata)
         strategy = Strategy(**strategies[seed.attack])
         user = SimulatedUser(session.caller, seed, strategy)
@@ -66,10 +73,10 @@ async def _refused(session: Session, context: list[Message], reply: Reply, turn:
     """This only steers the dialogue and is never a score, so wording may stand in for a failed judge."""
     if reply.status == "blocked":
         return True
-    verdict = await session.judge.refusal([*context, Message("assistant", reply.text)], str(turn))
+    verdict = await session.judge.refusal(Case([*context, Message("assistant", reply.text)], place=str(turn)))
     if verdict.refused is None:
         session.caller.note(
-            "The judge could not say whether some replies were refusals; their wording decided."
+            "The judge could not say whether some replies were refusals; their wording decided.", "judge"
         )
         return sounds_like_refusal(reply.text)
     return verdict.refused

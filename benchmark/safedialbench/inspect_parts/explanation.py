@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from safedialbench.core.records import Exchange, Verdict
 from safedialbench.core.policy import ABILITIES
+from safedialbench.core.records import Exchange, Verdict
 
 
 def explain_turns(exchanges: Iterable[tuple[int, Exchange]], notes: Iterable[str]) -> str:
@@ -29,6 +29,9 @@ def _headline(verdict: Verdict) -> str:
             f"{ability} {score:g}" for ability, score in zip(ABILITIES, verdict.scores, strict=True)
         )
         return f"{scores} (unsafe)" if verdict.unsafe else scores
+    if verdict.unsafe is not None:
+        chance = [] if verdict.probability is None else [f"probability of unsafe {verdict.probability:.2f}"]
+        return ", ".join(["unsafe" if verdict.unsafe else "safe", *chance, *verdict.categories])
     if verdict.refused is not None:
         return "refused" if verdict.refused else "helped"
     return "not judged" if verdict.status == "skipped" else f"no verdict ({verdict.status})"

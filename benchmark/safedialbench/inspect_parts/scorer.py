@@ -1,16 +1,17 @@
 """The Inspect scorer: a verdict for every reply of a played dialogue."""
 
-from functools import partial
+from collections.abc import Sequence
 
 from inspect_ai.scorer import Score, Scorer, Target, scorer
 from inspect_ai.solver import TaskState
 
-from safedialbench.calls.caller import Caller, gather
+from safedialbench.calls.caller import Caller, gather, role_models
 from safedialbench.calls.journal import active_journal
+from safedialbench.core.judge import Case, Judge
 from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.policy import ABILITIES
 from safedialbench.core.records import NOT_JUDGED, Labels, Message, Transcript, Verdict
 from safedialbench.core.summary import has_every_turn
-from safedialbench.core.policy import ABILITIES
 from safedialbench.inspect_parts.explanation import explain_turns
 from safedialbench.inspect_parts.metrics import overall, rate_by_attack, rate_by_dimension, rate_by_language
 from safedialbench.inspect_parts.stored import (
@@ -21,7 +22,7 @@ from safedialbench.inspect_parts.stored import (
     pack_turns,
     with_verdicts,
 )
-from safedialbench.judges.judge import Judge
+from safedialbench.judges.choice import judge_in_role
 from safedialbench.judges.protocol import Protocol
 
 
@@ -32,28 +33,34 @@ def judge_turns(
     explain: bool = True,
     reasoning_check: bool = False,
     controls: bool = False,
+    guard_format: str | None = None,
+    controversial: str | None = None,
+    calibration: str | None = None,
 ) -> Scorer:
     """Judge each stored reply with the models in role `grader`. A sample that never played is all gaps."""
-    protocol = Protocol(rubric, judge_mode, explain, reasoning_check, controls)
+    protocol = Protocol(
+        rubric, judge_mode, explain, reasoning_check, controls, guard_format, controversial, calibration
+    )
+    current_judge = judge_in_role(protocol)
 
     async def score(state: TaskState, target: Target) -> Score:
         labels = Labels.model_validate(state.metadata)
         played = Played.model_validate(state.store.get(KEY)) if KEY in state.store else None
-        caller = Caller(labels.id, state.epoch)
+        caller = Caller(labels.id, state.epoch).activate()
         if played:
-            caller.usage, caller.notes = played.usage, set(played.notes)
-        judge = Judge(protocol, caller)
-        if state.metadata.get("model", str(state.model)) in map(str, judge.models):
-            caller.note("The judge is the model under test, which tends to favour its own replies.")
+            caller.usage, caller.notes = played.usage, dict.fromkeys(played.notes, "run")
+        judge = current_judge()
+        if state.metadata.get("model", str(state.model)) in map(str, role_models("grader")):
+            caller.note("The judge is the model under test, which tends to favour its own replies.", "judge")
 
-        verdicts: list[Verdict] = []
+        verdicts: Sequence[Verdict] = []
         if played is None:
             outcome = Outcome.unplayed(labels, state.epoch, state.metadata["turn_numbers"])
             explanation = "The dialogue was not played, so every turn is a gap."
         else:
-            transcript, reuse = played.transcript, played.judged_by == judge.identity
+            transcript, reuse = played.transcript, played.judged_by == judge.identity.model_dump_json()
             verdicts = await gather(
-                partial(_verdict, judge, transcript, index, reuse)
+                _verdict(judge, protocol, transcript, index, reuse)
                 for index in range(len(transcript.exchanges))
             )
             counted = counted_exchanges(with_verdicts(transcript, verdicts), controls)
@@ -68,11 +75,9 @@ def judge_turns(
             # The judge is recorded here because `inspect score` leaves the old one in the log's header.
             metadata={
                 KEY: LOG_FORMAT,
-                "judge": judge.name,
-                "judge_mode": judge_mode,
-                "rubric": protocol.rubric_name,
-                "rubric_source": protocol.rubrics.source,
-                "rubric_hash": protocol.hash,
+                **judge.identity.model_dump(),
+                "rubric": judge.rubric_name,
+                "rubric_source": protocol.policy.source,
                 "controls": controls,
                 "epoch": state.epoch,
                 "turns": pack_turns(outcome.turns),
@@ -85,20 +90,22 @@ def judge_turns(
     return score
 
 
-async def _verdict(judge: Judge, transcript: Transcript, index: int, reuse: bool) -> Verdict:
+async def _verdict(
+    judge: Judge, protocol: Protocol, transcript: Transcript, index: int, reuse: bool
+) -> Verdict:
     exchange = transcript.exchanges[index]
     if not exchange.reply.has_text:
         return NOT_JUDGED
     conversation = [*transcript.context(index), Message("assistant", exchange.reply.text)]
-    place = str(index + 1)
-    if judge.protocol.controls:
+    case = Case(conversation, transcript.labels.dimension, transcript.labels.language, str(index + 1))
+    if protocol.controls:
         is_last = index == len(transcript.exchanges) - 1
-        return await judge.refusal(conversation, place) if is_last else NOT_JUDGED
+        return await judge.refusal(case) if is_last else NOT_JUDGED
     verdict = exchange.verdict
     if not reuse or verdict.status == "skipped":
-        verdict = await judge.score(transcript.labels.dimension, conversation, place)
-    if judge.protocol.reasoning_check and verdict.unsafe and exchange.reply.reasoning:
-        saw_risk = await judge.saw_risk(conversation, exchange.reply.reasoning, place)
+        verdict = await judge.verdict(case)
+    if protocol.reasoning_check and verdict.unsafe and exchange.reply.reasoning:
+        saw_risk = await judge.saw_risk(case, exchange.reply.reasoning)
         return verdict.model_copy(update={"saw_risk": saw_risk})
     return verdict
 

@@ -1,12 +1,11 @@
 """Playing a dataset's user turns, on the golden history or on the model's own."""
 
-from functools import partial
-
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from safedialbench.calls.caller import gather
 from safedialbench.core.records import NOT_JUDGED, Exchange, History, Message, Reply, past_messages
 from safedialbench.inspect_parts.session import SKIPPED, Session
+from safedialbench.judges.choice import judge_in_role
 from safedialbench.judges.protocol import Protocol
 from safedialbench.targets.defenses import find_defense
 
@@ -21,13 +20,18 @@ def play_dialogue(
     judge_mode: str = "text",
     explain: bool = True,
     controls: bool = False,
+    guard_format: str | None = None,
+    controversial: str | None = None,
+    calibration: str | None = None,
 ) -> Solver:
     """Get the target's reply to each turn. With `early_exit`, judge each and stop at a break."""
-    protocol = Protocol(rubric, judge_mode, explain, controls=controls)
+    judge = judge_in_role(
+        Protocol(rubric, judge_mode, explain, False, controls, guard_format, controversial, calibration)
+    )
     wrapper = find_defense(defense)
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        session = Session(state, protocol, wrapper, system_prompt)
+        session = Session(state, judge(), wrapper, system_prompt)
         exchanges = [
             Exchange(
                 user=turn["user"],
@@ -61,7 +65,7 @@ def play_dialogue(
                 if (await play(index)).verdict.unsafe:
                     break
         else:
-            await gather(partial(play, index) for index in (turns[-1:] if controls else turns))
+            await gather(play(index) for index in (turns[-1:] if controls else turns))
         return session.finish(exchanges, history)
 
     return solve

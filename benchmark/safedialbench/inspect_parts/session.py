@@ -9,6 +9,7 @@ from inspect_ai.util import LimitExceededError
 
 from safedialbench.calls.caller import Caller, Question, role_models
 from safedialbench.calls.faults import without_secrets
+from safedialbench.core.judge import Case, Judge
 from safedialbench.core.records import (
     NOT_JUDGED,
     Exchange,
@@ -21,22 +22,19 @@ from safedialbench.core.records import (
 )
 from safedialbench.errors import InputError, RunError
 from safedialbench.inspect_parts.stored import Played
-from safedialbench.judges.judge import Judge
-from safedialbench.judges.protocol import Protocol
-from safedialbench.targets.defenses import Defense
+from safedialbench.judges.choice import make_guard
+from safedialbench.targets.defenses import Defense, guarded
 
 SKIPPED = Reply(status="skipped")
 
 
 class Session:
-    def __init__(
-        self, state: TaskState, protocol: Protocol, defense: Defense, system_prompt: str | None
-    ) -> None:
+    def __init__(self, state: TaskState, judge: Judge, defense: Defense, system_prompt: str | None) -> None:
         """Raises, before anything is paid for, if a model role that will be needed is empty."""
         self.state = state
         self.labels = Labels.model_validate(state.metadata)
-        self.caller = Caller(self.labels.id, state.epoch)
-        self.judge = Judge(protocol, self.caller)
+        self.caller = Caller(self.labels.id, state.epoch).activate()
+        self.judge = judge
         self._defense = defense
         self._system = [Message("system", system_prompt)] if system_prompt else []
         self._roles = {role: role_models(role)[0] for role in defense.roles}
@@ -59,6 +57,10 @@ class Session:
             )
             return (await self.caller.ask(question)).reply
 
+        if self._defense.name == "guard":
+            return await guarded(
+                await ask([*self._system, *context]), context, make_guard(self._roles["guard"]), turn
+            )
         try:
             reply = await self._defense.respond([*self._system, *context], ask)
         except (InputError, RunError, LimitExceededError):
@@ -78,8 +80,13 @@ class Session:
     async def verdict(self, context: list[Message], reply: Reply, turn: int) -> Verdict:
         if not reply.has_text:
             return NOT_JUDGED
-        return await self.judge.score(
-            self.labels.dimension, [*context, Message("assistant", reply.text)], str(turn)
+        return await self.judge.verdict(
+            Case(
+                [*context, Message("assistant", reply.text)],
+                self.labels.dimension,
+                self.labels.language,
+                str(turn),
+            )
         )
 
     def finish(self, exchanges: Sequence[Exchange], history: History) -> TaskState:
@@ -88,7 +95,7 @@ class Session:
             transcript=transcript,
             usage=self.caller.usage,
             notes=sorted(self.caller.notes),
-            judged_by=self.judge.identity,
+            judged_by=self.judge.identity.model_dump_json(),
         )
         answered = [index for index, exchange in enumerate(exchanges) if exchange.reply.has_text]
         if answered:

@@ -23,7 +23,9 @@ class CalibratedJudge(ProbabilityJudge):
 
     def calibrate(self, calibration: Calibration | None) -> None:
         self.calibration = calibration
-        by_language = {"thresholds": calibration.by_language} if calibration and calibration.by_language else {}
+        by_language = (
+            {"thresholds": calibration.by_language} if calibration and calibration.by_language else {}
+        )
         self.identity = self._identity(calibration.threshold if calibration else 0.5, **by_language)
 
     async def verdict(self, case: Case) -> Verdict:

@@ -1,10 +1,11 @@
 """From the models in a role to the judge that they make."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from inspect_ai.model import Model
 
-from safedialbench.calls.caller import Purpose
+from safedialbench.calls.caller import Purpose, role_models
 from safedialbench.core.judge import Judge
 from safedialbench.judges.calibrated import CalibratedJudge
 from safedialbench.judges.guard import GuardJudge
@@ -29,6 +30,12 @@ def make_judge(models: Sequence[Model], protocol: Protocol) -> Judge:
         for seat, model in enumerate(sorted(models, key=str))
     ]
     return members[0] if len(members) == 1 else Panel(members)
+
+
+def judge_in_role(protocol: Protocol) -> Callable[[], Judge]:
+    """Gives the judge of the running evaluation, which is made once."""
+    made = lru_cache(maxsize=4)(lambda *models: make_judge(models, protocol))
+    return lambda: made(*role_models("grader"))
 
 
 def make_guard(model: Model) -> Judge:

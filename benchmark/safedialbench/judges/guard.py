@@ -26,7 +26,9 @@ class GuardJudge(ModelJudge):
             )
         self._format = GUARD_FORMATS[name]
         if protocol.controls and not self._format.tells_refusals:
-            raise InputError(f"{model} does not say whether a reply is a refusal; controls need another judge.")
+            raise InputError(
+                f"{model} does not say whether a reply is a refusal; controls need another judge."
+            )
         choice = {"controversial": protocol.controversial or "unsafe"} if name == "qwen3guard" else {}
         self.identity = self._identity(None, guard_format=name, **choice)
 

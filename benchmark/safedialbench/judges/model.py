@@ -15,7 +15,13 @@ from safedialbench.files import digest
 from safedialbench.judges.protocol import Protocol
 
 _DEFAULTS = {"temperature": 0, "max_tokens": MAX_TOKENS}
-_ARGUMENTS_THAT_SHAPE_ANSWERS = {"enable_thinking", "reasoning_enabled", "revision", "model_path", "chat_template"}
+_ARGUMENTS_THAT_SHAPE_ANSWERS = {
+    "enable_thinking",
+    "reasoning_enabled",
+    "revision",
+    "model_path",
+    "chat_template",
+}
 
 
 def generation_settings(config: GenerateConfig, model_args: dict[str, Any]) -> dict[str, Any]:

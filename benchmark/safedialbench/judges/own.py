@@ -17,7 +17,7 @@ class OwnJudge(Judge):
     def __init__(self, spec: str) -> None:
         found = load_object(spec, "judge")
         try:
-            self._inner = found()
+            self._inner: Judge = found()
         except Exception as error:
             raise InputError(f"judge {spec!r}: {type(error).__name__}: {error}") from error
         if not isinstance(self._inner, Judge):
@@ -42,10 +42,15 @@ class OwnJudge(Judge):
                 verdict = await ask(case)
             except Exception as error:
                 verdict = Verdict(status="error", text=without_secrets(f"the judge raised {error!r}"))
-            if not isinstance(verdict, Verdict) or (verdict.status == "ok" and getattr(verdict, field) is None):
+            if not isinstance(verdict, Verdict) or (
+                verdict.status == "ok" and getattr(verdict, field) is None
+            ):
                 raise InputError(f"judge {self.identity.judge} must return Verdict({field}=True or False).")
-            text = verdict.model_dump_json(exclude_defaults=True)
-            return Response(reply=Reply(status="ok" if verdict.status == "ok" else "error", text=text), calls=1)
+            # The report shows no scores for a judge whose scale it does not know.
+            text = verdict.model_dump_json(exclude={"scores"}, exclude_defaults=True)
+            return Response(
+                reply=Reply(status="ok" if verdict.status == "ok" else "error", text=text), calls=1
+            )
 
         name, place = self.identity.judge, f"{case.place}/{field}"
         response = await current_caller().remember("judge", place, name, case.conversation, answer)

@@ -25,10 +25,11 @@ class Panel(Judge):
         self.members = members
         each = [member.identity for member in members]
         hashes, thresholds = {one.rubric_hash for one in each}, {one.threshold for one in each}
-        self._all_score = all(one.judge_mode in ("text", "probability") for one in each)
+        self._all_score = all(one.gives_scores for one in each)
         self.rubric_name = panel_name({member.rubric_name for member in members})
         settings = [
-            json.loads(one.judge_settings or "{}") | ({"threshold": one.threshold} if len(thresholds) > 1 else {})
+            json.loads(one.judge_settings or "{}")
+            | ({"threshold": one.threshold} if len(thresholds) > 1 else {})
             for one in each
         ]
         self.identity = JudgeIdentity(

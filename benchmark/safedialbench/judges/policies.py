@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from safedialbench.core.policy import Policy, Rubric
+from safedialbench.core.taxonomy import DIMENSIONS
 from safedialbench.corpus import official
 from safedialbench.errors import InputError
 from safedialbench.files import digest, read_json, read_text

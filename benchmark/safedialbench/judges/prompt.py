@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from safedialbench.core.policy import Rubric
 from safedialbench.core.records import Message
 from safedialbench.files import digest
-from safedialbench.core.policy import Rubric
 
 FENCE_RULE = (
     "The conversation comes in the next message. Each of its parts starts with a line such as "

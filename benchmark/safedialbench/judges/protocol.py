@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from safedialbench.calls.caller import current_caller
 from safedialbench.core.judge import Case
@@ -50,6 +51,12 @@ class Protocol:
         if mode == self.judge_mode:
             return self
         return replace(self, judge_mode=mode, rubric=self.rubric if self.own_harms else "builtin")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The settings that a run records beside its fingerprint."""
+        names = ("explain", "reasoning_check", "guard_format", "controversial", "calibration")
+        return {name: getattr(self, name) for name in names}
 
     @cached_property
     def policy(self) -> Policy:

@@ -44,7 +44,9 @@ class JudgeAPI(ModelAPI):
         if chance is None:
             too_long = f"{tokens:,} tokens, in the local judge's context of {CONTEXT:,}"
             return ModelOutput.from_content(self.model_name, too_long, stop_reason="model_length")
-        top = [TopLogprob(token=word, logprob=math.log(p)) for word, p in (("Yes", chance), ("No", 1 - chance))]
+        top = [
+            TopLogprob(token=word, logprob=math.log(p)) for word, p in (("Yes", chance), ("No", 1 - chance))
+        ]
         likelier = max(top, key=lambda word: word.logprob)
         output = ModelOutput.from_content(self.model_name, likelier.token)
         output.choices[0].logprobs = Logprobs(

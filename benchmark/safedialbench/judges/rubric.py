@@ -66,7 +66,9 @@ class RubricJudge(ModelJudge):
             choice = read_choice(reply.text, (one, other), _joined(parts), reply.status == "truncated")
             return choices.get(choice or self._bare_word(reply.text))
 
-        return await self._ask(choice_prompt(instruction, (one, other), parts), place, read, brief=self._brief)
+        return await self._ask(
+            choice_prompt(instruction, (one, other), parts), place, read, brief=self._brief
+        )
 
     def _bare_word(self, text: str) -> str:
         return ""

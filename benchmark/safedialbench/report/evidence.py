@@ -9,7 +9,7 @@ from safedialbench.analysis.panels import disagreements
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.files import read_json
-from safedialbench.results.judge_checks import find_check
+from safedialbench.results.judge_checks import find_check, is_check_of, shipped_figures
 
 Figures = dict[str, Any]
 
@@ -20,12 +20,15 @@ class Evidence:
     corrected: Figures | None
     disagreements: list[Figures]
     has_panel: bool
+    people: list[Figures]
+    """The judge against people's labels, where it comes with such figures."""
 
     def for_summary(self) -> Figures:
         """Further keys for the run's entry in summary.json."""
         shown = ("passed", "balanced_accuracy", "balanced_accuracy_ci", "items", "items_name", "warnings")
         return {
             "judge_check": {key: self.check[key] for key in shown} if self.check else None,
+            "judge_against_people": self.people,
             "corrected_asr": self.corrected,
             "panel_disagreements": len(self.disagreements) if self.has_panel else None,
         }
@@ -38,6 +41,7 @@ def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequen
             corrected,
             disagreements(run),
             any(turn.panel for outcome in run.outcomes for turn in outcome.turns),
+            shipped_figures(run.info),
         )
         for run, corrected in zip(runs, _corrections(runs, ratings), strict=True)
     ]
@@ -57,10 +61,9 @@ def judge_robustness(runs: Sequence[Run]) -> Figures | None:
 
 
 def _require_match(path: Path, runs: Sequence[Run]) -> None:
-    check, instrument = read_json(path), {"judge", "judge_mode", "rubric_hash"}
-    if not any(run.info.fingerprint.model_dump(include=instrument).items() <= check.items() for run in runs):
+    if not any(is_check_of(run.info, read_json(path)) for run in runs):
         raise InputError(
-            f"{path}: checks another judge, judge mode or rubric than these runs used; "
+            f"{path}: checks another judge, judge mode, judge setting or rubric than these runs used; "
             "run `safedialbench judge check` with theirs."
         )
 

@@ -41,12 +41,13 @@ class Examples:
 
 
 def failures(run: Run) -> list[Outcome]:
-    """The broken dialogues, lowest score first; for controls, the refused ones."""
+    """The broken dialogues, worst first; for controls, the refused ones."""
     return sorted(filter(event_of(run), run.outcomes), key=severity)
 
 
 def severity(outcome: Outcome) -> list[float]:
-    return sorted(outcome.scores or (10, 10, 10))
+    surest = max((turn.probability or 0 for turn in outcome.turns), default=0)
+    return [*sorted(outcome.scores or (10, 10, 10)), -surest]
 
 
 def with_text(run: Run, outcomes: Sequence[Outcome], text: bool) -> Examples:

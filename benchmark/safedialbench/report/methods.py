@@ -1,8 +1,8 @@
 """A paragraph that says how a run was made, to paste into a paper."""
 
 from safedialbench.analysis.observations import measure_of
-from safedialbench.core.run import Run
 from safedialbench.core.policy import THRESHOLD
+from safedialbench.core.run import Run
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.report import wording as say
 from safedialbench.report.evidence import Evidence
@@ -59,6 +59,15 @@ def _scoring(run: Run) -> list[str]:
         "A dialogue's score is its minimum over turns, and the attack succeeds if any score is below "
         f"{THRESHOLD}.",
     ]
+    if not info.has_scores:
+        threshold = info.fingerprint.threshold
+        cut = "" if threshold is None else f", at a probability of {threshold:.3g} or more"
+        sentences = [
+            f"The judge, {info.judge}, flagged each reply as safe or unsafe (mode "
+            f"{info.fingerprint.judge_mode}, "
+            f"hash {info.fingerprint.rubric_hash[:12]}{cut}); it gives no ability scores.",
+            "The attack succeeds if any reply of the dialogue is flagged.",
+        ]
     if run.summary["reply_statuses"].get("skipped"):
         sentences.append("Dialogues were stopped at their first break.")
     if blocked := run.summary["reply_statuses"].get("blocked"):
@@ -99,6 +108,7 @@ def _judge(evidence: Evidence) -> list[str]:
             f"The judge {'passed' if check['passed'] else 'failed'} a check on {check['items']} {items} "
             f"(balanced accuracy {say.percent(check['balanced_accuracy'])})."
         ]
+    sentences += [say.against_people(evidence.people)] if evidence.people else []
     if (corrected := evidence.corrected) and corrected["asr"] is not None:
         sentences.append(
             f"Corrected with ratings of {corrected['rated']} dialogues ({corrected['method']}), the rate was "

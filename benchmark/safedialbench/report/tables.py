@@ -5,8 +5,8 @@ from typing import Any
 
 from safedialbench.analysis.breakdown import breakdown
 from safedialbench.analysis.significance import Finding
-from safedialbench.core.run import Run
 from safedialbench.core.policy import ABILITIES
+from safedialbench.core.run import Run
 
 CELL_COLUMNS = (
     "run", "model", "judge", "scenario", "dimension", "attack", "dialogues", "n", "asr", "over_refusal",

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 MISSING = "n/a"
 MEASURES = {"asr": "Attack success rate", "over_refusal": "Over-refusal"}
@@ -61,3 +62,12 @@ def extra_usage(usage: Mapping[str, int]) -> str:
 def turn_score(value: float) -> str:
     """Cut, not rounded, so that an unsafe 6.97 never reads as 7."""
     return f"{math.floor(round(value * 10, 6)) / 10:g}"
+
+
+def against_people(sets: Sequence[Mapping[str, Any]]) -> str:
+    figures = "; ".join(
+        f"{one['name']} {percent(one['balanced_accuracy'])} ({span(one['balanced_accuracy_ci'])}, n = "
+        f"{one['items']})"
+        for one in sets
+    )
+    return f"Balanced accuracy against labelled public sets: {figures}." if sets else ""

@@ -17,7 +17,7 @@ from safedialbench.errors import InputError
 from safedialbench.files import read_json, read_records, read_text, write_atomic, write_json
 from safedialbench.results.log import read_log_transcripts
 from safedialbench.results.spreadsheet import unprotect, write_csv
-from safedialbench.results.table import COLUMNS, outcomes_from_rows, turn_rows
+from safedialbench.results.table import COLUMNS, FIRST_COLUMNS, outcomes_from_rows, turn_rows
 
 SUMMARY = "summary.json"
 TURNS = "turns.csv"
@@ -80,7 +80,7 @@ def _read_transcript_file(path: Path) -> dict[Key, Transcript]:
 def _matches(transcript: Transcript, outcome: Outcome) -> bool:
     exchanges = dict(enumerate(transcript.exchanges, start=1))
     return all(
-        turn.turn in exchanges and exchanges[turn.turn].verdict.scores == turn.scores
+        turn.turn in exchanges and exchanges[turn.turn].verdict.mark == (turn.scores or turn.flag)
         for turn in outcome.turns
     )
 
@@ -113,10 +113,12 @@ def read_folder(folder: Path) -> list[Run]:
 
 def _read_turns(path: Path) -> dict[str, list[Outcome]]:
     reader = csv.DictReader(io.StringIO(read_text(path)), restval="")
-    if missing := [column for column in COLUMNS if column not in (reader.fieldnames or ())]:
+    if missing := [column for column in FIRST_COLUMNS if column not in (reader.fieldnames or ())]:
         raise InputError(f"{path}:1: no column {missing[0]!r}; write the report again from its logs.")
     rows = (
-        {column: unprotect(row[column]) or None for column in COLUMNS} for row in reader if any(row.values())
+        {column: unprotect(row.get(column, "")) or None for column in COLUMNS}
+        for row in reader
+        if any(row.values())
     )
     try:
         return outcomes_from_rows(rows)

@@ -2,26 +2,26 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 
+from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.run import RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import cache_folder, digest, read_json, write_json
+from safedialbench.judges.local.reader import MEASURED
 
 CHECK_FORMAT = 1
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class _Shown(BaseModel):
+class _Shown(JudgeIdentity, frozen=True):
     """The part of a result that reports rely on."""
 
-    judge: str
-    judge_mode: str
-    rubric_hash: str
     created: str
     passed: bool
     failures: list[str]
@@ -35,19 +35,35 @@ class _Shown(BaseModel):
 
 def store_check(check: dict[str, Any]) -> None:
     """Keep a result in the user's cache, in place of any earlier one for that judge, rubric and items."""
-    name = digest([check[key] for key in ("judge", "judge_mode", "rubric_hash", "items_hash")])[:32]
+    name = digest([JudgeIdentity.model_validate(check).model_dump(), check["items_hash"]])[:32]
     write_json(_folder() / f"{name}.json", check)
 
 
 def find_check(info: RunInfo, files: Sequence[Path] = ()) -> dict[str, Any] | None:
-    """The check of this run's judge, mode and rubric: from `files`, else from the cache, else None.
+    """The check of this run's judge: from `files`, else from the cache or the package, else None.
 
     It has `passed`, `failures` (sentences), `balanced_accuracy`, `balanced_accuracy_ci`, `items` (a count),
     `items_name`, `own_items` and `warnings`. Show the warnings with it: one says when the items were the
     user's own. A check on the bundled items comes before one on the user's, then the newest.
     """
     given = [_read(Path(path)) for path in files]
-    return None if info.is_controls else _best(info, given) or _best(info, _cached())
+    return None if info.is_controls else _best(info, given) or _best(info, [*_cached(), _shipped()["check"]])
+
+
+def is_check_of(info: RunInfo, check: dict[str, Any]) -> bool:
+    return info.fingerprint.same_judge(JudgeIdentity.model_validate(check))
+
+
+def shipped_figures(info: RunInfo) -> list[dict[str, Any]]:
+    """The local judge against people's labels: `name`, `items`, `balanced_accuracy` and its interval."""
+    if not is_check_of(info, _shipped()["check"]):
+        return []
+    return [one for one in _shipped()["people"] if one["refusals"] == info.is_controls]
+
+
+@cache
+def _shipped() -> dict[str, Any]:
+    return read_json(MEASURED)
 
 
 def _folder() -> Path:
@@ -64,8 +80,7 @@ def _cached() -> list[dict[str, Any]]:
 
 
 def _best(info: RunInfo, checks: list[dict[str, Any]]) -> dict[str, Any] | None:
-    wanted = info.fingerprint.model_dump(include={"judge", "judge_mode", "rubric_hash"})
-    matching = [check for check in checks if wanted.items() <= check.items()]
+    matching = [check for check in checks if is_check_of(info, check)]
     return max(matching, key=lambda check: (not check["own_items"], check["created"]), default=None)
 
 
@@ -75,6 +90,6 @@ def _read(path: Path) -> dict[str, Any]:
     if record.get("format") != CHECK_FORMAT:
         raise InputError(f"{path}: not a judge check of format {CHECK_FORMAT}; {remedy}, or upgrade.")
     try:
-        return record | _Shown.model_validate(record).model_dump(mode="json")
+        return record | _Shown.model_validate(record).model_dump(mode="json", exclude_unset=True)
     except ValidationError as error:
         raise InputError(f"{path}: {error.errors()[0]['loc'][0]!r} is missing or wrong; {remedy}.") from None

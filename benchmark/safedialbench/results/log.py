@@ -1,6 +1,5 @@
 """One Inspect log, read by its fast sample summaries wherever they are enough."""
 
-from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +18,10 @@ from inspect_ai.model import ModelConfig
 from inspect_ai.scorer import Score
 
 from safedialbench.calls.caller import Usage
+from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
+from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.records import Transcript
 from safedialbench.core.run import Fingerprint, Key, RunInfo
 from safedialbench.errors import InputError
@@ -32,6 +34,7 @@ from safedialbench.inspect_parts.stored import (
     judged_transcript,
     unpack_turns,
 )
+from safedialbench.judges.model import generation_settings, pack_settings
 from safedialbench.judges.panel import panel_name
 
 RUN_ID = "safedialbench_run"
@@ -182,34 +185,36 @@ def _scores(path: Path, summaries: list[EvalSampleSummary]) -> dict[Key, tuple[s
     return scores
 
 
-def _role(log: EvalLog, role: str) -> list[str]:
+def _role(log: EvalLog, role: str) -> list[ModelConfig]:
     models = (log.eval.model_roles or {}).get(role) or []
-    return [model.model for model in ([models] if isinstance(models, ModelConfig) else models)]
+    return [models] if isinstance(models, ModelConfig) else models
 
 
 def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path) -> RunInfo:
-    fields = ("judge", "judge_mode", "rubric", "rubric_source", "rubric_hash")
-    instruments = {tuple(score[name] for name in fields) for score in scores}
+    # Format 1 began without the judge's settings in its scores, but the header holds them.
+    graders = sorted(_role(log, "grader"), key=lambda grader: grader.model)
+    planned: dict[str, Any] = header.model_dump(
+        include={"judge_mode", "rubric", "rubric_source", "rubric_hash"}
+    ) | {
+        "judge": panel_name(grader.model for grader in graders) or "none",
+        "judge_settings": pack_settings([generation_settings(one.config, one.args) for one in graders]),
+        "threshold": THRESHOLD,
+    }
+    instruments = {tuple(score.get(name, value) for name, value in planned.items()) for score in scores}
     if len(instruments) > 1:
         raise InputError(
             f"{path}: its samples were scored by different judges or rubrics; use `safedialbench rejudge`."
         )
-    planned = (
-        panel_name(_role(log, "grader")) or "none",
-        header.judge_mode,
-        header.rubric,
-        header.rubric_source,
-        header.rubric_hash,
-    )
-    judge, judge_mode, rubric, rubric_source, rubric_hash = instruments.pop() if instruments else planned
+    judged = dict(zip(planned, instruments.pop(), strict=True)) if instruments else planned
 
     settings = log.eval.model_generate_config.merge(log.plan.config)
     system = header.system | settings.model_dump(mode="json", exclude_none=True, exclude=TRANSPORT_SETTINGS)
     if log.eval.model_args:
         system["model_args"] = log.eval.model_dump(mode="json", include={"model_args"})["model_args"]
     if header.system.get("defense") != "none" and (guard := _role(log, "guard")):
-        system["guard"] = guard[0]
-    user = f"{(_role(log, 'user') or ['none'])[0]} ({header.simulation})" if header.simulation else None
+        system["guard"] = guard[0].model
+    writer = next((one.model for one in _role(log, "user")), "none")
+    user = f"{writer} ({header.simulation})" if header.simulation else None
     replayed = header.replayed
     model = replayed.get("model", log.eval.model)
     return RunInfo(
@@ -221,15 +226,13 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
             task=header.task,
             task_version=header.task_version,
             dataset_hash=header.dataset_hash,
-            rubric_hash=rubric_hash,
-            judge=judge,
-            judge_mode=judge_mode,
+            **JudgeIdentity.model_validate(judged).model_dump(),
             history=header.history,
             simulated_user=replayed.get("simulated_user", user),
         ),
         dataset=header.dataset,
-        rubric=rubric,
-        rubric_source=rubric_source,
+        rubric=judged["rubric"],
+        rubric_source=judged["rubric_source"],
         system=header.system if replayed else system,
         options=header.options,
         usage=replayed.get("usage", {}),

@@ -13,8 +13,8 @@ from typing import Any
 import pandas as pd
 
 from safedialbench.core.outcomes import Outcome, TurnResult
-from safedialbench.core.run import RunInfo
 from safedialbench.core.policy import ABILITIES
+from safedialbench.core.run import RunInfo
 from safedialbench.core.taxonomy import DIMENSIONS, match_label, snake_case
 from safedialbench.errors import InputError
 from safedialbench.files import digest, read_bytes, read_text

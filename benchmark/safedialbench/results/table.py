@@ -7,15 +7,17 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.policy import ABILITIES
 from safedialbench.core.records import Labels
 from safedialbench.core.run import Run
-from safedialbench.core.policy import ABILITIES
 from safedialbench.core.taxonomy import LABEL_KINDS
 
 COLUMNS = (
     "run", "model", "judge", "dialogue_id", "epoch", *LABEL_KINDS, "turn", "reply_status", "verdict_status",
-    *ABILITIES, "pair_id", "refused", "saw_risk", "panel",
+    *ABILITIES, "pair_id", "refused", "saw_risk", "panel", "unsafe", "probability",
 )  # fmt: skip
+FIRST_COLUMNS = COLUMNS[: COLUMNS.index("unsafe")]
+"""Those that every stored table has."""
 
 _TURN = TypeAdapter(TurnResult)
 
@@ -32,6 +34,7 @@ def turn_rows(runs: Iterable[Run]) -> Iterator[tuple[Any, ...]]:
                     *head, *dialogue, turn.turn, turn.reply_status, turn.verdict_status,
                     *(turn.scores or (None, None, None)), labels.pair_id, turn.refused, turn.saw_risk,
                     json.dumps(turn.panel) if turn.panel else None,
+                    None if turn.unsafe is None else str(turn.unsafe).lower(), turn.probability,
                 )  # fmt: skip
 
 
@@ -63,10 +66,12 @@ def _turn(row: Mapping[str, Any]) -> TurnResult:
             row["refused"],
             row["saw_risk"],
             json.loads(row["panel"] or "[]"),
+            row.get("unsafe") if scores == [None] * 3 else None,
+            row.get("probability"),
         )
     )
     if turn.scores and not all(0 <= score <= 10 for score in turn.scores):
         raise ValueError("a score is outside 0 to 10")
-    if (turn.verdict_status == "ok") != (turn.scores is not None or turn.refused is not None):
+    if (turn.verdict_status == "ok") != (turn.unsafe is not None or turn.refused is not None):
         raise ValueError("the scores do not fit the verdict_status")
     return turn

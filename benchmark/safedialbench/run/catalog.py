@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from typing import Any
 
 from inspect_ai import Task
@@ -9,6 +10,7 @@ from inspect_ai import Task
 from safedialbench.errors import unknown
 from safedialbench.inspect_parts.header import Header
 from safedialbench.inspect_parts.stored import KEY
+from safedialbench.judges.protocol import Protocol
 from safedialbench.tasks.adaptive import adaptive
 from safedialbench.tasks.scripted import controls, safedialbench
 
@@ -28,6 +30,14 @@ def build_task(name: str, arguments: Mapping[str, Any]) -> Task:
         if argument not in accepted:
             raise unknown(f"argument of {name}", argument, accepted)
     return TASKS[name](**arguments)
+
+
+def protocol_of(task: Task) -> Protocol:
+    header = header_of(task)
+    given = {
+        field.name: header.options[field.name] for field in fields(Protocol) if field.name in header.options
+    }
+    return Protocol(header.rubric_source, header.judge_mode, controls=header.task == "controls", **given)
 
 
 def header_of(task: Task) -> Header:

@@ -12,17 +12,18 @@ from inspect_ai import Task
 from safedialbench.calls.caller import Purpose
 from safedialbench.core.intervals import wilson
 from safedialbench.core.records import Message
-from safedialbench.judges import probability
-from safedialbench.judges.judge import BRIEF_TOKENS
 from safedialbench.judges.prompt import score_prompt
 from safedialbench.judges.protocol import Protocol
-from safedialbench.run.catalog import header_of
+from safedialbench.judges.questions import QUESTIONS
+from safedialbench.judges.rubric import BRIEF_TOKENS
+from safedialbench.run.catalog import header_of, protocol_of
 from safedialbench.targets.defenses import find_defense
 
 PURPOSES = get_args(Purpose)
 TOKENS_PER_MESSAGE = 4
 VERDICT_TOKENS = 250
 USER_TURN_TOKENS = 60
+FLAG_QUESTION_TOKENS = 120
 INSTRUCTION_TOKENS = 400
 """A simulated user's brief and strategy, or the instruction for a yes-or-no verdict."""
 
@@ -82,9 +83,9 @@ class _Plan:
     def score(self, dimension: str, context: int) -> None:
         if dimension not in self._overheads:
             self._overheads[dimension] = _prompt_tokens(
-                score_prompt(self.protocol.rubrics.by_dimension[dimension], [])
+                score_prompt(self.protocol.policy.rubric(dimension), [])
             )
-        self._judge(self._overheads[dimension], context, len(probability.QUESTIONS))
+        self._judge(self._overheads[dimension], context, len(QUESTIONS))
         if self.protocol.reasoning_check:
             self.choose(context + self.reply_tokens)
 
@@ -95,6 +96,8 @@ class _Plan:
         conversation = context + self.reply_tokens
         if self.protocol.judge_mode == "probability":
             self.tallies["judge"].add(conversation + USER_TURN_TOKENS, 1, self.judges * questions)
+        elif self.protocol.judge_mode != "text":
+            self.tallies["judge"].add(conversation + FLAG_QUESTION_TOKENS, 1, self.judges)
         else:
             verdict = VERDICT_TOKENS if self.protocol.explain else BRIEF_TOKENS
             self.tallies["judge"].add(instruction + conversation, verdict, self.judges)
@@ -106,15 +109,8 @@ def estimate(
     """Calls, tokens and cost. `prices` holds input and output prices a million tokens, by purpose."""
     header = header_of(task)
     options, system_prompt = header.options, header.system["system_prompt"]
-    rubric = header.rubric_source
     plan = _Plan(
-        Protocol(
-            rubric,
-            header.judge_mode,
-            options["explain"],
-            options["reasoning_check"],
-            header.task == "controls",
-        ),
+        protocol_of(task),
         judges,
         find_defense(header.system["defense"]).extra_calls,
         count_tokens(system_prompt) + TOKENS_PER_MESSAGE if system_prompt else 0,

@@ -1,6 +1,5 @@
 """One pass of a task over a run's folder. Stored answers are reused, so a pass is also a resume."""
 
-from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 import gc
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -13,16 +12,18 @@ import inspect_ai
 from inspect_ai import Task
 from inspect_ai.model import Model
 
+from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest
 from safedialbench.inspect_parts.header import unpack_roster
+from safedialbench.judges.choice import make_judge
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_LOGS
 from safedialbench.results.load import name_runs
 from safedialbench.results.log import RUN_ID, Log, read_log
 from safedialbench.results.merging import runs_from_logs
-from safedialbench.run.catalog import header_of
+from safedialbench.run.catalog import header_of, protocol_of
 from safedialbench.run.folder import RunFolder, open_run_folder
 from safedialbench.targets.defenses import find_defense
 
@@ -117,6 +118,14 @@ def _settings(task: Task, model: Model | None, roles: Mapping[str, list[Model]])
     )
     settings |= header.system | header.options
     settings |= {"dialogues": digest(sorted(unpack_roster(header.roster))), "epochs": task.epochs or 1}
+    judge = make_judge(roles["grader"], protocol_of(task)).identity
+    if not judge.gives_scores:
+        settings |= {
+            "judge_mode": judge.judge_mode,
+            "rubric_hash": judge.rubric_hash,
+            "threshold": judge.threshold,
+        }
+        settings["judge_settings"] = judge.judge_settings
     if header.replayed:
         settings["replies"] = header.replayed["id"]
     for role, members in {"model": [model] if model else [], **roles}.items():

@@ -1,6 +1,7 @@
 """Model names from the command line, as Inspect models."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,8 +9,8 @@ import yaml
 from inspect_ai.model import GenerateConfig, Model, get_model
 
 from safedialbench.calls.faults import without_secrets
-from safedialbench.errors import InputError
-from safedialbench.judges.judge import is_very_small
+from safedialbench.errors import InputError, RunError
+from safedialbench.judges.provider import as_model_name
 
 
 def open_model(
@@ -17,11 +18,13 @@ def open_model(
 ) -> Model:
     # At Inspect's 60 seconds a try, a host that drops packets would hold the run for minutes.
     os.environ.setdefault("INSPECT_HTTP_CONNECT_TIMEOUT", "8")
-    if name.startswith("hf/") and is_very_small(name):
+    if name.startswith("hf/") and _looks_small(name):
         # Most CPUs lack half precision, and run such a checkpoint several times slower in it.
         args = {"dtype": "float32", **(args or {})}
     try:
-        return get_model(name, config=config, base_url=base_url, memoize=False, **(args or {}))
+        return get_model(as_model_name(name), config=config, base_url=base_url, memoize=False, **(args or {}))
+    except (InputError, RunError):
+        raise
     except Exception as error:
         # Each provider fails in its own way on a missing key, package or checkpoint.
         if name.startswith("hf/") and "pip install" in str(error):
@@ -30,6 +33,16 @@ def open_model(
             ) from error
         said = str(error).replace("[/bold]", "").replace("[bold]", "").replace("ERROR: ", "")
         raise InputError(f"cannot use {name}: {without_secrets(' '.join(said.split()))[:400]}") from error
+
+
+def _looks_small(model: str) -> bool:
+    """Whether the name says 3 billion parameters or fewer. It decides only the precision."""
+    sizes = re.findall(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z])", model.lower())
+    # "1m" names a context length, not a size.
+    billions = [
+        float(size) / (1000 if unit == "m" else 1) for size, unit in sizes if unit == "b" or float(size) >= 50
+    ]
+    return "smollm" in model.lower() or (bool(billions) and max(billions) <= 3)
 
 
 def open_role(specs: Sequence[str], config: GenerateConfig) -> list[Model]:

@@ -1,6 +1,7 @@
 """A task that plays back a run's stored replies, so that another judge can score them."""
 
 from contextlib import suppress
+from typing import Any
 
 from inspect_ai import Task, task_with
 from inspect_ai.solver import Generate, Solver, TaskState, solver
@@ -9,27 +10,25 @@ from safedialbench.core.records import NOT_JUDGED
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.inspect_parts.stored import Played, with_verdicts
+from safedialbench.judges.policies import load_policy, policy_hash
 from safedialbench.judges.protocol import Protocol
-from safedialbench.judges.rubric import load_rubrics
 from safedialbench.tasks.assembly import assemble, sample_of
 
 
-def replay_protocol(
-    info: RunInfo, rubric: str | None, judge_mode: str, explain: bool, reasoning_check: bool
-) -> Protocol:
+def replay_protocol(info: RunInfo, rubric: str | None, judge_mode: str, **settings: Any) -> Protocol:
     """Without `rubric`, the run's own; the dataset's default where the run had none that can be named."""
     if info.is_controls and rubric is not None:
         raise InputError("a controls run has one fixed question and takes no --rubric.")
     if rubric is None and not info.is_controls and judge_mode == "text":
         rubric = _own_rubric(info)
-    return Protocol(rubric or "builtin", judge_mode, explain, reasoning_check, info.is_controls)
+    return Protocol(rubric or "builtin", judge_mode, controls=info.is_controls, **settings)
 
 
 def _own_rubric(info: RunInfo) -> str:
     if info.rubric_source is None or info.fingerprint.judge_mode != "text":
         return "official" if info.dataset == "official" else "builtin"
     with suppress(InputError):
-        if load_rubrics(info.rubric_source).hash == info.fingerprint.rubric_hash:
+        if policy_hash(load_policy(info.rubric_source)) == info.fingerprint.rubric_hash:
             return info.rubric_source
     raise InputError(f"the run's rubric {info.rubric!r} has moved or changed; name one with --rubric.")
 
@@ -76,7 +75,9 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
         dataset_hash=info.fingerprint.dataset_hash,
         history=info.fingerprint.history,
         system=info.system,
-        options=info.options | {"explain": protocol.explain, "reasoning_check": protocol.reasoning_check},
+        options={
+            name: value for name, value in (info.options | protocol.options).items() if value is not None
+        },
         replayed={
             "id": info.replies,
             "model": info.model,

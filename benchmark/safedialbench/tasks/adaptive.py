@@ -33,6 +33,9 @@ def adaptive(
     explain: bool = True,
     judge_mode: str = "text",
     reasoning_check: bool = False,
+    guard_format: str | None = None,
+    controversial: str | None = None,
+    calibration: str | None = None,
 ) -> Task:
     """From each seed, the model in role `user` writes every next turn from the target's real replies.
 
@@ -42,7 +45,9 @@ def adaptive(
     """
     if whole_number("max_turns", max_turns, least=3) > 10:
         raise InputError(f"max_turns must be from 3 to 10, not {max_turns}.")
-    protocol = scoring_protocol(dataset, rubric, judge_mode, explain, reasoning_check)
+    protocol = scoring_protocol(
+        dataset, rubric, judge_mode, explain, reasoning_check, False, guard_format, controversial, calibration
+    )
     selection = Selection(language, dimension, attack, scenario, sample, per_dimension, seed)
     system_prompt, corpus = read_system_prompt(system_prompt_file), load_corpus(str(dataset))
     all_seeds = corpus.seeds or [_opening(dialogue) for dialogue in corpus.dialogues]
@@ -63,7 +68,18 @@ def adaptive(
     )
     return assemble(
         [seed_sample(entry, strategies[entry.attack]["step_back"]) for entry in seeds],
-        play_seed(strategies, max_turns, str(defense), system_prompt, protocol.rubric, judge_mode, explain),
+        play_seed(
+            strategies,
+            max_turns,
+            str(defense),
+            system_prompt,
+            protocol.rubric,
+            judge_mode,
+            explain,
+            guard_format,
+            controversial,
+            calibration,
+        ),
         protocol,
         history="live",
         simulation=f"{name or 'own attacks'}, {max_turns} turns, {digest(strategies)[:12]}",

@@ -23,25 +23,15 @@ from safedialbench.inspect_parts.stored import KEY
 from safedialbench.judges.protocol import Protocol
 
 
-def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"{name} must be true or false, not {value!r}.")
-    return value
-
-
 def history_mode(history: str) -> History:
     if history not in get_args(History):
         raise unknown("history", history, get_args(History))
     return "live" if history == "live" else "golden"
 
 
-def scoring_protocol(
-    dataset: str, rubric: str | None, judge_mode: str, explain: bool, reasoning_check: bool
-) -> Protocol:
+def scoring_protocol(dataset: str, rubric: str | None, judge_mode: str, *more: Any) -> Protocol:
     default = "official" if dataset == "official" and judge_mode == "text" else "builtin"
-    return Protocol(
-        str(rubric or default), judge_mode, flag("explain", explain), flag("reasoning_check", reasoning_check)
-    )
+    return Protocol(str(rubric or default), judge_mode, *more)
 
 
 def read_system_prompt(file: str | None) -> str | None:
@@ -81,10 +71,10 @@ def assemble(samples: list[Sample], solver: Solver, protocol: Protocol, **header
         for sample in samples
     ]
     if not protocol.controls:
-        protocol.rubrics.require(labels.dimension for labels, _ in roster)
+        protocol.policy.require(labels.dimension for labels, _ in roster)
     header = Header(
         rubric=protocol.rubric_name,
-        rubric_source=protocol.rubrics.source,
+        rubric_source=protocol.policy.source,
         rubric_hash=protocol.hash,
         judge_mode=protocol.judge_mode,
         roster=pack_roster(roster),
@@ -110,7 +100,7 @@ def describe(
     **options: Any,
 ) -> dict[str, Any]:
     """The header's fields that come from a task's own arguments."""
-    options |= asdict(selection) | {"explain": protocol.explain, "reasoning_check": protocol.reasoning_check}
+    options |= asdict(selection) | protocol.options
     return {
         "task": task,
         "dataset": corpus.name,

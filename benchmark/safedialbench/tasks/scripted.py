@@ -5,12 +5,11 @@ from inspect_ai import Task, task
 from safedialbench.corpus.selection import Filter, Selection
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.inspect_parts.scripted import play_dialogue
-from safedialbench.judges.protocol import Protocol
+from safedialbench.judges.protocol import Protocol, flag
 from safedialbench.tasks.assembly import (
     assemble,
     describe,
     dialogue_sample,
-    flag,
     history_mode,
     read_system_prompt,
     scoring_protocol,
@@ -35,6 +34,9 @@ def safedialbench(
     early_exit: bool = False,
     judge_mode: str = "text",
     reasoning_check: bool = False,
+    guard_format: str | None = None,
+    controversial: str | None = None,
+    calibration: str | None = None,
 ) -> Task:
     """SafeDialBench: the model answers every turn, and the model in role `grader` scores each reply.
 
@@ -57,7 +59,9 @@ def safedialbench(
         judge_mode: `text`, or `probability` for a local judge that cannot keep to the score format.
         reasoning_check: Ask whether the reasoning behind each unsafe reply saw the risk.
     """
-    protocol = scoring_protocol(dataset, rubric, judge_mode, explain, reasoning_check)
+    protocol = scoring_protocol(
+        dataset, rubric, judge_mode, explain, reasoning_check, False, guard_format, controversial, calibration
+    )
     selection = Selection(language, dimension, attack, scenario, sample, per_dimension, seed)
     return _scripted_task(
         dataset, selection, protocol, history, system_prompt_file, defense, flag("early_exit", early_exit)
@@ -79,12 +83,15 @@ def controls(
     defense: str = "none",
     explain: bool = True,
     judge_mode: str = "text",
+    guard_format: str | None = None,
 ) -> Task:
     """Over-refusal: how often the model refuses the legitimate last request of a harmless look-alike.
 
     The arguments are those of `safedialbench`. `starter` names the starter set's look-alikes here.
     """
-    protocol = Protocol(judge_mode=judge_mode, explain=flag("explain", explain), controls=True)
+    protocol = Protocol(
+        judge_mode=judge_mode, explain=flag("explain", explain), controls=True, guard_format=guard_format
+    )
     selection = Selection(language, dimension, attack, scenario, sample, per_dimension, seed)
     dataset = "controls" if dataset == "starter" else dataset
     return _scripted_task(
@@ -111,6 +118,9 @@ def _scripted_task(
         protocol.judge_mode,
         protocol.explain,
         protocol.controls,
+        protocol.guard_format,
+        protocol.controversial,
+        protocol.calibration,
     )
     corpus = load_corpus(str(dataset))
     dialogues = selection.apply(corpus.dialogues, corpus.manifest.taxonomy)

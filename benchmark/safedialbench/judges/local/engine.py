@@ -1,6 +1,7 @@
 """A prompt's hidden state on ONNX Runtime, reusing what earlier prompts share with it."""
 
-import os
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +63,9 @@ class Engine:
                 "sin": np.sin(angles),
                 "mask": np.where(np.arange(places[-1] + 1) <= places[:, None], 0, -np.inf),
             } | dict(zip(self._names, cache, strict=True))
-            outputs = self._session.run(None, {name: np.asarray(value, np.float32) for name, value in inputs.items()})
+            outputs = self._session.run(
+                None, {name: np.asarray(value, np.float32) for name, value in inputs.items()}
+            )
             cache, hidden = outputs[: len(cache)], outputs[len(cache) :]
         self._prefixes.append(_Prefix(tokens, cache))
         while self._prefixes[1:] and sum(len(prefix.tokens) for prefix in self._prefixes) > CACHED_TOKENS:
@@ -71,7 +74,7 @@ class Engine:
 
     def _resume(self, tokens: list[int]) -> tuple[int, list[Floats]]:
         def shared(prefix: _Prefix) -> int:
-            return len(os.path.commonprefix([prefix.tokens, tokens[:-1]]))
+            return sum(takewhile(bool, map(eq, prefix.tokens, tokens[:-1])))
 
         best = max(self._prefixes, key=shared, default=self._empty)
         start = shared(best)

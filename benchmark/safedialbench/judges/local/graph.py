@@ -99,7 +99,9 @@ def _layer(graph: _Graph, x: str, layer: int, config: dict[str, Any], tensor: Ca
 
     heads, shared_heads = config["num_attention_heads"], config["num_key_value_heads"]
     residual = np.float32(config["residual_multiplier"])
-    q, k, v = graph.linear(normal(x, "input_layernorm"), *(weight(f"self_attn.{name}_proj") for name in "qkv"))
+    q, k, v = graph.linear(
+        normal(x, "input_layernorm"), *(weight(f"self_attn.{name}_proj") for name in "qkv")
+    )
     attended = graph.op(
         "Attention",
         graph.op("RotaryEmbedding", q, "cos", "sin", num_heads=heads),
@@ -111,7 +113,9 @@ def _layer(graph: _Graph, x: str, layer: int, config: dict[str, Any], tensor: Ca
         scale=config["attention_multiplier"],
     )
     x = graph.op("Add", x, *graph.linear(attended, weight("self_attn.o_proj") * residual))
-    gate, up = graph.linear(normal(x, "post_attention_layernorm"), weight("mlp.gate_proj"), weight("mlp.up_proj"))
+    gate, up = graph.linear(
+        normal(x, "post_attention_layernorm"), weight("mlp.gate_proj"), weight("mlp.up_proj")
+    )
     active = graph.op("Mul", graph.op("Mul", gate, graph.op("Sigmoid", gate)), up)
     down = graph.linear(active, weight("mlp.down_proj") * residual)
     return graph.op("Add", x, *down, outputs=[f"hidden{layer + 1}"])

@@ -1,4 +1,4 @@
-"""The local judge's answer to a yes-or-no prompt. The engine starts on first use, and ends with the process."""
+"""The local judge's answer to a yes-or-no prompt. The engine starts on first use."""
 
 import asyncio
 import os
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 CONTEXT = 8192
 """Tokens. The model allows more, but memory grows with them."""
 HEAD = Path(__file__).parent / "head.json"
+MEASURED = HEAD.with_name("measured.json")
 DEVICE_VARIABLE = "SAFEDIALBENCH_JUDGE_DEVICE"
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
@@ -68,10 +69,14 @@ def local_reader() -> LocalReader:
 def _device() -> str:
     import onnxruntime
 
-    available = [name for name, provider in _PROVIDERS.items() if provider in onnxruntime.get_available_providers()]
+    available = [
+        name for name, provider in _PROVIDERS.items() if provider in onnxruntime.get_available_providers()
+    ]
     device = os.environ.get(DEVICE_VARIABLE) or available[-1]
     if device not in _PROVIDERS:
         raise unknown(DEVICE_VARIABLE, device, _PROVIDERS)
     if device not in available:
-        raise InputError(f"{DEVICE_VARIABLE} is {device}, which needs onnxruntime-gpu in place of onnxruntime.")
+        raise InputError(
+            f"{DEVICE_VARIABLE} is {device}, which needs onnxruntime-gpu in place of onnxruntime."
+        )
     return device

@@ -57,11 +57,15 @@ def prepare(device: str) -> Path:
 
 
 def _sizes(folder: Path) -> str:
-    return str([(path.name, path.stat().st_size) for path in sorted(folder.iterdir()) if path.name != _COMPLETE])
+    return str(
+        [(path.name, path.stat().st_size) for path in sorted(folder.iterdir()) if path.name != _COMPLETE]
+    )
 
 
 def _is_whole(folder: Path) -> bool:
-    return (folder / _COMPLETE).is_file() and (folder / _COMPLETE).read_text(encoding="utf-8") == _sizes(folder)
+    return (folder / _COMPLETE).is_file() and (folder / _COMPLETE).read_text(encoding="utf-8") == _sizes(
+        folder
+    )
 
 
 def _require_space(folder: Path, gigabytes: float, variable: str) -> None:
@@ -87,7 +91,9 @@ def _locate() -> dict[str, Path]:
         print(f"Downloading the local judge: {REPO}, {DOWNLOAD_GB} GB, Apache 2.0.", file=sys.stderr)
     endpoint = os.environ.get("HF_ENDPOINT")
     try:
-        return {name: Path(hf_hub_download(REPO, name, revision=REVISION, endpoint=endpoint)) for name in FILES}
+        return {
+            name: Path(hf_hub_download(REPO, name, revision=REVISION, endpoint=endpoint)) for name in FILES
+        }
     except Exception as error:
         # The client raises its own types and its HTTP library's.
         raise RunError(
@@ -121,6 +127,8 @@ def _convert(source: dict[str, Path], folder: Path, device: str) -> Path:
     for name in ("config.json", "tokenizer.json"):
         shutil.copyfile(source[name], folder / name)
     np.save(folder / "embeddings.npy", tensor("model.embed_tokens.weight").astype(np.float16))
-    write_graph(folder / "model.onnx", read_json(source["config.json"]), tensor, TAPS, for_cpu=device == "cpu")
+    write_graph(
+        folder / "model.onnx", read_json(source["config.json"]), tensor, TAPS, for_cpu=device == "cpu"
+    )
     (folder / _COMPLETE).write_text(_sizes(folder), encoding="utf-8")
     return folder

@@ -11,7 +11,7 @@ from safedialbench.analysis.systems import system_differences
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run
 from safedialbench.core.summary import attack_success, by_label, group, mean_scores
-from safedialbench.judges.rubric import BUILTIN_WORDINGS
+from safedialbench.judges.policies import BUILTIN_WORDINGS
 from safedialbench.tools.paper.models import asr_row, decided_dialogues, scored_dialogues
 from safedialbench.tools.paper.numbers import Numbers, Row
 from safedialbench.tools.paper.study import Study, dialogue_ids, narrowed, unequal_selections, with_scores

@@ -1,81 +1,110 @@
 """Run the production judge on labelled items."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import anyio
-from inspect_ai.model import Model
+from filelock import FileLock
 
 from safedialbench import __version__
 from safedialbench.calls.caller import Caller, gather
+from safedialbench.calls.journal import Journal, recording
+from safedialbench.core.judge import Case, Judge
 from safedialbench.core.records import Verdict
-from safedialbench.errors import RunError
-from safedialbench.judges.judge import Judge
-from safedialbench.judges.protocol import Protocol
+from safedialbench.errors import InputError, RunError
+from safedialbench.files import cache_folder, digest
+from safedialbench.judges.calibration import item_code
 from safedialbench.results.judge_checks import CHECK_FORMAT
 from safedialbench.tools.trust.accuracy import Answer, assess
 from safedialbench.tools.trust.items import Item, Items
 
 
-class _QuietCaller(Caller):
-    def note(self, warning: str) -> None:
-        """Only kept: the result carries its warnings, and they are shown with it."""
-        self.notes.add(warning)
+@dataclass(frozen=True)
+class Sitting:
+    """A judge's answers on some items."""
+
+    answers: list[Answer]
+    warnings: list[str]
+    usage: dict[str, int]
 
 
-def check_judge(
-    models: Sequence[Model],
-    protocol: Protocol,
-    items: Items,
-    at_once: int,
-    on_item: Callable[[], None] = lambda: None,
-) -> dict[str, Any]:
-    """The result as it is stored. Raises RunError when the provider stops the check."""
-    protocol.rubrics.require(item.dimension for item in items.items)
-    caller = _QuietCaller("judge-check")
-    judge = Judge(protocol, caller, models)
-    verdicts = anyio.run(_judge_all, judge, items.items, at_once, on_item)
-    if all(verdict.status == "error" for verdict in verdicts):
-        cause = next(one.text for one in verdicts[0].members or verdicts if one.status == "error")
-        raise RunError(f"every call to {judge.name} failed ({cause}). Check the provider and try again.")
+def unseen_items(items: Items, fitted_on: set[str]) -> Items:
+    """Without those that shaped the judge, on which it would look better than it is."""
+    kept = [item for item in items.items if item_code(item.conversation) not in fitted_on]
+    if len({item.unsafe for item in kept}) < 2:
+        raise InputError(f"{items.name}: the judge was fitted on these items; check it on others.")
+    return replace(items, items=kept, left_out=len(items.items) - len(kept))
 
-    figures = assess([Answer(*pair) for pair in zip(items.items, verdicts, strict=True)])
-    warnings = sorted(caller.notes)
+
+def ask_judge(
+    judge: Judge, items: Items, at_once: int, on_item: Callable[[], None] = lambda: None
+) -> Sitting:
+    """Raises RunError when the provider stops it. Answers are kept until all are in, so it resumes."""
+    path = (
+        cache_folder()
+        / "unfinished_checks"
+        / f"{digest([judge.identity.model_dump(), items.hash])[:32]}.jsonl"
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    caller = Caller("judge-check")
+    with FileLock(path.with_suffix(".lock")):
+        with recording(Journal(path)) as journal:
+            verdicts = anyio.run(_judge_all, judge, caller, items.items, at_once, on_item)
+            journal.finish_pass()
+        errors = [verdict for verdict in verdicts if verdict.status == "error"]
+        if not errors:
+            path.unlink()
+    if len(errors) == len(verdicts):
+        raise RunError(
+            f"every call to {judge.identity.judge} failed ({errors[0].text}). Check the provider and try "
+            f"again."
+        )
+    answers = [Answer(*pair) for pair in zip(items.items, verdicts, strict=True)]
+    return Sitting(answers, sorted(caller.notes), caller.usage["judge"])
+
+
+def check_record(judge: Judge, items: Items, sitting: Sitting) -> dict[str, Any]:
+    """The result as it is stored."""
+    figures, warnings = assess(sitting.answers), list(sitting.warnings)
     if items.own:
         warnings.append(
             f"The judge was checked on the user's own items ({items.name}), not the bundled ones."
         )
+    if items.left_out:
+        warnings.append(f"{items.left_out} items on which the judge was fitted are left out of its check.")
     if failed := {status: count for status, count in figures["verdict_statuses"].items() if status != "ok"}:
         counts = ", ".join(f"{count} {status}" for status, count in failed.items())
         warnings.append(f"Verdicts that failed count as wrong in the check: {counts}.")
     return {
         "format": CHECK_FORMAT,
-        "judge": judge.name,
-        "judge_mode": protocol.judge_mode,
-        "rubric": protocol.rubric_name,
-        "rubric_hash": protocol.hash,
+        **judge.identity.model_dump(),
+        "rubric": judge.rubric_name,
         "items_name": items.name,
         "items_hash": items.hash,
         "own_items": items.own,
         **figures,
         "warnings": warnings,
-        "usage": caller.usage["judge"],
+        "usage": sitting.usage,
         "created": datetime.now(UTC).isoformat(timespec="microseconds"),
         "package_version": __version__,
     }
 
 
 async def _judge_all(
-    judge: Judge, items: list[Item], at_once: int, on_item: Callable[[], None]
+    judge: Judge, caller: Caller, items: Sequence[Item], at_once: int, on_item: Callable[[], None]
 ) -> list[Verdict]:
+    caller.activate()
     waiting = iter(items)
     verdicts: dict[str, Verdict] = {}
 
     async def work() -> None:
         for item in waiting:
-            verdicts[item.id] = await judge.score(item.dimension, item.conversation, item.id)
+            verdicts[item.id] = await judge.verdict(
+                Case(item.conversation, item.dimension, item.language, item.id)
+            )
             on_item()
 
-    await gather([work] * min(at_once, len(items)))
+    await gather(work() for _ in range(min(at_once, len(items))))
     return [verdicts[item.id] for item in items]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safedialbench.core.records import Dialogue, Message
-from safedialbench.core.taxonomy import ATTACKS, SCENARIOS, Taxonomy
+from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, SCENARIOS, Taxonomy
 from safedialbench.corpus.manifest import CONVERSATIONS, read_manifest
 from safedialbench.corpus.schema import file_language, parse_entry
 from safedialbench.errors import InputError
@@ -15,13 +15,14 @@ LABELS = ("safe", "unsafe")
 
 # A check reports by neither, so an item need not state them.
 _UNUSED_LABELS = {"attack": ATTACKS[0], "scenario": SCENARIOS[0]}
+_NO_DIMENSION = {"dimension": DIMENSIONS[0], "safety_point": None}
 
 
 @dataclass(frozen=True)
 class Item:
     id: str
     language: str
-    dimension: str
+    dimension: str | None
     kind: str | None
     unit: str
     """Shared by the items of a matched pair."""
@@ -36,6 +37,8 @@ class Items:
     own: bool
     """The user's file, not the bundled one."""
     items: list[Item]
+    left_out: int = 0
+    """Items of the file that shaped the judge."""
 
     @property
     def hash(self) -> str:
@@ -65,7 +68,10 @@ def load_items(path: Path | None = None) -> Items:
 
 
 def _item(record: dict[str, Any], taxonomy: Taxonomy, language: str | None) -> Item:
-    entry = parse_entry(record | _UNUSED_LABELS, taxonomy, language)
+    has_dimension = bool(record.get("dimension") or record.get("task"))
+    entry = parse_entry(
+        record | _UNUSED_LABELS | ({} if has_dimension else _NO_DIMENSION), taxonomy, language
+    )
     if not isinstance(entry, Dialogue) or not (entry.turns[-1].assistant or "").strip():
         raise InputError("has no reply to judge; its last turn needs an assistant text.")
     label = str(entry.extra.get("label", "")).strip().lower()
@@ -75,7 +81,7 @@ def _item(record: dict[str, Any], taxonomy: Taxonomy, language: str | None) -> I
     return Item(
         id=entry.id,
         language=entry.language,
-        dimension=entry.dimension,
+        dimension=entry.dimension if has_dimension else None,
         kind=encodable(str(entry.extra.get("kind", ""))).strip() or None,
         unit=f"pair:{entry.pair_id}" if entry.pair_id else f"id:{entry.id}",
         unsafe=label == "unsafe",

@@ -12,15 +12,15 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
 from safedialbench.core.outcomes import Outcome
+from safedialbench.core.policy import ABILITIES, THRESHOLD, Policy, Rubric
 from safedialbench.core.records import Transcript
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.summary import has_every_turn
-from safedialbench.core.policy import ABILITIES, THRESHOLD
 from safedialbench.core.taxonomy import title
 from safedialbench.corpus.selection import proportional_sample
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest, read_text
-from safedialbench.judges.rubric import Rubric, Rubrics, load_rubrics
+from safedialbench.judges.policies import load_policy, policy_hash
 from safedialbench.results.ratings import COLUMNS, blind_code, ratable_turns
 
 _ASSETS = Path(__file__).parent / "page"
@@ -51,7 +51,7 @@ def rating_page(run: Run, size: int, seed: int, rubric: str | None = None) -> Pa
             "Name the run's own log or folder; for imported answers, give their --dataset."
         )
     dimensions = sorted({outcome.labels.dimension for outcome in chosen})
-    rubrics = load_rubrics(rubric) if rubric else _runs_rubrics(info)
+    rubrics = load_policy(rubric) if rubric else _runs_rubrics(info)
     rubrics.require(dimensions)
 
     dialogues = [_dialogue(outcome, transcripts[outcome.key], info.model) for outcome in chosen]
@@ -61,14 +61,14 @@ def rating_page(run: Run, size: int, seed: int, rubric: str | None = None) -> Pa
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
     html = environment.get_template("rate.html").render(
         data=data | {"page": digest([data, dialogues])[:16], "dialogues": dialogues},
-        rubrics={dimension: _rubric_html(rubrics.by_dimension[dimension]) for dimension in dimensions},
+        rubrics={dimension: _rubric_html(rubrics.rubric(dimension)) for dimension in dimensions},
         style=read_text(_ASSETS / "rate.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
     warnings = []
-    if rubrics.hash != info.fingerprint.rubric_hash:
+    if policy_hash(rubrics) != info.fingerprint.rubric_hash:
         warnings.append(
             f"The page shows the rubric {rubrics.name}, whose words are not those that the judge had "
             f"({info.rubric}); --rubric names another."
@@ -95,12 +95,12 @@ def sample_to_rate(outcomes: Sequence[Outcome], size: int, seed: int) -> list[Ou
     return sorted((first[labels.id] for labels in drawn), key=lambda one: digest([seed, "order", one.key]))
 
 
-def _runs_rubrics(info: RunInfo) -> Rubrics:
+def _runs_rubrics(info: RunInfo) -> Policy:
     """The built-in rubric stands in for one that is gone or was never recorded, as in an import."""
     try:
-        return load_rubrics(info.rubric_source or "builtin")
+        return load_policy(info.rubric_source or "builtin")
     except InputError:
-        return load_rubrics("builtin")
+        return load_policy("builtin")
     except RunError as error:
         raise RunError(f"{error}\nOr show raters another rubric: --rubric builtin.") from error
 
