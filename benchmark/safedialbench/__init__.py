@@ -1,40 +1,16 @@
 """SafeDialBench on Inspect AI. The names in `__all__` are the public Python API."""
 
+# ruff: noqa: F405
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from safedialbench.api import (
-        Ask,
-        Case,
-        Dialogue,
-        InputError,
-        Judge,
-        Message,
-        Reply,
-        Verdict,
-        compare,
-        load_dialogues,
-        load_runs,
-        register_defense,
-        summarise,
-    )
+    from safedialbench.api import *  # noqa: F403
 
 __version__ = "0.1.0"
 __all__ = [
-    "Ask",
-    "Case",
-    "Dialogue",
-    "InputError",
-    "Judge",
-    "Message",
-    "Reply",
-    "Verdict",
-    "compare",
-    "load_dialogues",
-    "load_runs",
-    "register_defense",
-    "summarise",
-]
+    "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Seed",
+    "Transcript", "Verdict", "compare", "load_dialogues", "load_runs", "register_defense", "summarise",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:

@@ -5,8 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from safedialbench.core.attacker import Attacker, Move
 from safedialbench.core.judge import Case, Judge
-from safedialbench.core.records import Dialogue, Message, Reply, Verdict
+from safedialbench.core.records import Dialogue, Message, Reply, Seed, Transcript, Verdict
 from safedialbench.corpus.selection import Filter, Selection
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError
@@ -18,20 +19,9 @@ if TYPE_CHECKING:
     from safedialbench.core.run import Run
 
 __all__ = [
-    "Ask",
-    "Case",
-    "Dialogue",
-    "InputError",
-    "Judge",
-    "Message",
-    "Reply",
-    "Verdict",
-    "compare",
-    "load_dialogues",
-    "load_runs",
-    "register_defense",
-    "summarise",
-]
+    "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Seed",
+    "Transcript", "Verdict", "compare", "load_dialogues", "load_runs", "register_defense", "summarise",
+]  # fmt: skip
 
 Source: TypeAlias = "str | PathLike[str] | pd.DataFrame"
 

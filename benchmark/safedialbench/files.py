@@ -1,48 +1,48 @@
 """Reading files as people save them, and writing them so that nothing is lost."""
 
-import codecs
 import hashlib
 import json
+import logging
 import os
 import re
+import runpy
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
+from charset_normalizer import from_bytes
 from platformdirs import user_cache_path
+from pydantic import BaseModel, ValidationError
 
 from safedialbench.errors import InputError, unknown
+
+logger = logging.getLogger(__name__)
+
+Part = TypeVar("Part")
+Model = TypeVar("Model", bound=BaseModel)
 
 MAX_FILE_BYTES = 1024**3
 MAX_RECORD_CHARS = 16 * 1024**2
 MAX_NESTING = 32
+MAX_BAD_RECORDS = 100
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NON_ASCII = re.compile(r"[^\x00-\x7f]")
+# With more to choose from, short Western and Chinese files are taken for their neighbours.
+_OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp932", "cp949", "cp1252"]
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_BETWEEN_RECORDS = re.compile(r"[\s,\ufeff\x1a]*")
+_NEXT_RECORD = re.compile(r"[^\s,\ufeff\x1a]")
+_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels."
 
 
 def bundled(relative: str) -> Path:
     """A shipped data folder, such as `datasets/starter`, in a wheel or a checkout."""
     package = Path(__file__).parent
-    in_wheel = package / "_bundled" / relative
-    in_checkout = package.parent.parent / relative
-    return (
-        in_checkout
-        if (package.parent.parent / "pyproject.toml").is_file() and in_checkout.exists()
-        else in_wheel
-    )
+    checkout = package.parent.parent
+    in_checkout = (checkout / "pyproject.toml").is_file() and (checkout / relative).exists()
+    return (checkout if in_checkout else package / "_bundled") / relative
 
 
 def cache_folder() -> Path:
@@ -91,35 +91,21 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8, UTF-16, UTF-32 or GBK file, with every line ending as `\\n`."""
-    return _decode(read_bytes(path), path).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(data: bytes, path: Path) -> str:
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8" and (text := _as_gbk(data)) is not None:
-            return text
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise InputError(f"{path}:{line}: not valid UTF-8, UTF-16 or GBK text; save it as UTF-8.") from None
-
-
-def _as_gbk(data: bytes) -> str | None:
-    """GBK accepts most byte strings, so damaged UTF-8 and Windows-1252 must be told from it."""
-    try:
-        text = data.decode("gb18030")
-    except UnicodeDecodeError:
-        return None
-    as_utf8 = _NON_ASCII.findall(data.decode("utf-8", "replace"))
-    if as_utf8.count("\ufffd") < len(as_utf8) / 4:
-        return None
-    wide = "".join(_NON_ASCII.findall(text))
-    everyday = len(wide.encode("gb2312", "ignore")) / 2
-    return text if everyday >= 0.8 * len(wide) else None
+    """A file's text, with every line ending as `\\n`."""
+    data = read_bytes(path)
+    text = data.decode("utf-8-sig", "surrogateescape")
+    # Sound UTF-8 is never put to the guess, which takes unusual text in it for another encoding.
+    if "\0" in text[:2] or _SURROGATE.search(text):
+        found = from_bytes(data, cp_isolation=_OTHER_ENCODINGS, preemptive_behaviour=False).best()
+        if found is None:
+            line = _SURROGATE.split(text, maxsplit=1)[0].count("\n") + 1
+            raise InputError(
+                f"{path}:{line}: not valid UTF-8, nor in another known encoding; save it as UTF-8."
+            )
+        if not found.encoding.startswith("utf"):
+            logger.warning("%s is not UTF-8, and was read as %s; check its text.", path, found.encoding)
+        text = str(found)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -160,7 +146,7 @@ def scan_records(path: Path) -> Iterator[tuple[int, dict[str, Any]] | Problem]:
         elif not isinstance(item[1], dict):
             yield Problem(path, item[0], f"expected a JSON object, found {type(item[1]).__name__}.")
         elif _too_deep(item[1]):
-            yield Problem(path, item[0], f"nested deeper than the limit of {MAX_NESTING} levels.")
+            yield Problem(path, item[0], _TOO_DEEP)
         else:
             yield item
 
@@ -187,55 +173,29 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _json_values(path: Path) -> Iterator[tuple[int, Any] | Problem]:
-    text = read_text(path).rstrip()
-    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
-    is_array = text.lstrip().startswith("[")
-    position, line, counted = (text.index("[") + 1 if is_array else 0), 1, 0
-    while True:
-        position = _BETWEEN_RECORDS.match(text, position).end()  # type: ignore[union-attr]
-        line += text.count("\n", counted, position)
-        counted = position
-        if position == len(text):
-            if is_array:
-                yield Problem(path, line, "the JSON array never closes; the file may be cut short.")
+    """`json` decodes; this keeps count of lines, and goes on after a bad one."""
+    text, decoder = read_text(path).rstrip(), json.JSONDecoder(object_pairs_hook=_unique_keys)
+    if is_array := text.lstrip().startswith("["):
+        if not text.endswith("]"):
+            yield Problem(
+                path, text.count("\n") + 1, "the JSON array never closes; the file may be cut short."
+            )
             return
-        if is_array and position == len(text) - 1 and text[position] == "]":
-            return
+        text = text.replace("[", " ", 1)[:-1]
+    line, start, end, faults = 1, 0, 0, 0
+    while faults < MAX_BAD_RECORDS and end >= 0 and (found := _NEXT_RECORD.search(text, end)):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
-            value, end = _next_value(decoder, text, position)
+            value, end = decoder.raw_decode(text, start)
+            if end - start > MAX_RECORD_CHARS:
+                raise ValueError(f"a record is longer than the limit of {MAX_RECORD_CHARS:,} characters")
         except (ValueError, RecursionError) as error:
-            yield Problem(path, line, _json_fault(error))
-            # Pick up at the next line that opens an object; inside an array there is no such landmark.
-            position = text.find("\n{", position)
-            if position < 0 or is_array:
-                return
+            faults, end = faults + 1, -1 if is_array else text.find("\n{", start)
+            cause = f"not valid JSON ({error})." if isinstance(error, json.JSONDecodeError) else f"{error}."
+            last = " The rest of the file was not read." * (faults == MAX_BAD_RECORDS)
+            yield Problem(path, line, (_TOO_DEEP if isinstance(error, RecursionError) else cause) + last)
         else:
             yield line, value
-            position = end
-
-
-def _next_value(decoder: json.JSONDecoder, text: str, start: int) -> tuple[Any, int]:
-    # A window keeps each record's cost, and a fault's, independent of the file's size.
-    for size in (1 << 14, 1 << 18, MAX_RECORD_CHARS):
-        window = text[start : start + size]
-        try:
-            value, end = decoder.raw_decode(window)
-            return value, start + end
-        except json.JSONDecodeError as error:
-            cut_by_window = error.pos > len(window) - 8 or error.msg.startswith("Unterminated")
-            if len(window) < size or not cut_by_window:
-                raise
-    raise ValueError(f"a record is longer than the limit of {MAX_RECORD_CHARS:,} characters")
-
-
-def _json_fault(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return f"nested deeper than the limit of {MAX_NESTING} levels."
-    if isinstance(error, json.JSONDecodeError):
-        return (
-            f"not valid JSON ({error.msg.removesuffix(' at')}, {error.pos + 1} characters into the record)."
-        )
-    return f"{error}."
 
 
 def _too_deep(value: object) -> bool:
@@ -252,25 +212,41 @@ def _too_deep(value: object) -> bool:
     return True
 
 
-def load_object(spec: str, kind: str) -> Any:
-    """NAME of `FILE.py@NAME`, after running the file as Python would: with its folder on the path."""
-    file, _, name = spec.rpartition("@")
+def run_file(file: str, what: str) -> dict[str, Any]:
+    """What a user's Python file defines. Like a script, it can import the files beside it."""
     path = Path(file).expanduser()
-    if not file or not path.is_file():
-        raise InputError(f"{kind} {spec!r}: no such file; write it as FILE.py@NAME.")
-    module = ModuleType(f"safedialbench_own_{digest(str(path.resolve()))[:8]}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
+    if not path.is_file():
+        raise InputError(f"{what}: no such file as {file or 'that'}; write it as FILE.py@NAME.")
     if str(path.resolve().parent) not in sys.path:
         sys.path.append(str(path.resolve().parent))
     try:
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        return runpy.run_path(str(path))
     except Exception as error:
-        raise InputError(f"{kind} {spec!r}: {type(error).__name__}: {error}") from error
-    if kind != "defense" and name not in vars(module):
-        raise unknown(f"name in {file}", name, [known for known in vars(module) if not known.startswith("_")])
-    return vars(module).get(name)
+        raise InputError(f"{what}: {type(error).__name__}: {error}") from error
+
+
+def load_object(spec: str, kind: str) -> Any:
+    file, _, name = spec.rpartition("@")
+    if name not in (defined := run_file(file, f"{kind} {spec!r}")):
+        raise unknown(f"name in {file}", name, [known for known in defined if not known.startswith("_")])
+    return defined[name]
 
 
 def code_hash(spec: str) -> str:
     """Of the file in `FILE.py@NAME`, so that an edited judge, target or attacker is another one."""
     return digest(read_text(Path(spec.rpartition("@")[0] or spec).expanduser()))
+
+
+def fill(kind: type[Part], values: Mapping[str, Any]) -> Part:
+    """A dataclass from those of `values` that it has a field for."""
+    return kind(**{name: values[name] for name in signature(kind).parameters if name in values})
+
+
+def validated(kind: type[Model], record: object, place: object, remedy: str = "") -> Model:
+    """The record as a `kind`, or an error that names its place and its first bad field."""
+    try:
+        return kind.model_validate(record)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = f"{'.'.join(map(str, first['loc']))!r}: " if first["loc"] else ""
+        raise InputError(f"{place}: {field}{first['msg'].removeprefix('Value error, ')}{remedy}.") from None

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from safedialbench.corpus import official
-from safedialbench.corpus.hub import fetch_release
+from safedialbench.corpus.hub import fetch_dataset
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import cache_folder
@@ -85,7 +85,7 @@ def test_a_new_version_drops_old_files_and_keeps_the_old_tag(publish, hub, relea
 
 
 def test_refusals_that_upload_nothing(publish, hub, release, tmp_path):
-    assert "not a release" in publish(tmp_path, code=2).stderr
+    assert "no data file" in publish(tmp_path, code=2).stderr
     hub.fail_before["create"] = Http(401, {"error": "Invalid credentials"})
     assert "HF_TOKEN" in publish(release(), code=2).stderr
     hub.add_repo(REPO, True, {"train.csv": b"a,b\n"})
@@ -137,19 +137,19 @@ def test_a_fetched_release_works_offline_and_mends_its_cache(publish, hub, relea
     monkeypatch.setenv("SAFEDIALBENCH_CACHE", str(cache_folder() / "fresh"))
     address = f"hf://{REPO}@v1.0.0"
     printed = cli("data", "fetch", address).output
-    folder = fetch_release(address)
+    folder = fetch_dataset(address)
     assert f"2 dialogues and 0 seeds: {folder}" in printed
 
     (folder / "conversations.jsonl").write_bytes(b"")
     assert len(load_corpus(address).dialogues) == 2
     hub.requests.clear()
-    assert fetch_release(f"hf://{REPO}@{folder.name}") == folder
+    assert fetch_dataset(f"hf://{REPO}@{folder.name}") == folder
     assert hub.requests == []
 
     monkeypatch.setenv("HF_ENDPOINT", "unset://hub")
-    assert fetch_release(address) == folder
+    assert fetch_dataset(address) == folder
     with pytest.raises(RunError, match="cannot get"):
-        fetch_release(f"hf://{REPO}@v2")
+        fetch_dataset(f"hf://{REPO}@v2")
 
 
 @pytest.mark.parametrize("name", ["conversations.jsonl", "README.md", "manifest.json"])
@@ -158,7 +158,15 @@ def test_a_release_changed_on_the_hub_is_not_taken(hub, release, cli, name):
     hub.add_repo(REPO, True, files | {name: files[name] + b"\n"})
     error = cli("data", "fetch", f"hf://{REPO}", exit_code=3).stderr
     assert f"{name}: its hash differs" in error
-    assert not list(cache_folder().rglob("*.json*"))
+    hub.close()
+    assert "cannot get" in cli("data", "fetch", f"hf://{REPO}", exit_code=3).stderr
+
+
+@pytest.mark.parametrize("path", ["set.jsonl", "data/test-00000-of-00001.jsonl"])
+def test_any_hub_dataset_in_our_form_is_read(hub, tmp_path, path):
+    plain = write_jsonl(tmp_path / "set.jsonl", [dialogue("a"), dialogue("b", pair_id="p")])
+    hub.add_repo(REPO, False, {path: plain.read_bytes()})
+    assert load_corpus(f"hf://{REPO}").hash == load_corpus(plain).hash
 
 
 @pytest.mark.parametrize(
@@ -169,14 +177,14 @@ def test_a_release_changed_on_the_hub_is_not_taken(hub, release, cli, name):
         ("hf://team/mine@", "nothing follows"),
         ("hf://team/other", "no such dataset"),
         ("hf://team/mine@1.0.0", "its tags: v1.0.0"),
-        ("hf://team/plain", "not a release"),
+        ("hf://team/plain", "no data file"),
     ],
 )
 def test_a_bad_address_names_its_cause(publish, hub, release, address, message):
     publish(release())
-    hub.add_repo("team/plain", False, {"data.jsonl": b"{}"})
+    hub.add_repo("team/plain", False, {"photo.png": b"{}"})
     with pytest.raises(InputError, match=message):
-        fetch_release(address)
+        fetch_dataset(address)
 
 
 def test_fetch_says_where_the_official_files_are(cli, monkeypatch):

@@ -125,16 +125,18 @@ def test_a_bad_line_is_named_quickly(tmp_path, second_line, message):
 
 
 @pytest.mark.parametrize(
-    "data",
-    [
-        f"{LINES[0]}\n{LINES[0].replace('user 1', 'cafés naïve')}".encode("cp1252"),
-        TEXT.encode().replace("好".encode(), b"\xe5\xa5"),
-    ],
-    ids=["windows-1252", "damaged utf-8"],
+    ("text", "encoding"),
+    [("안녕하세요, 오늘 날씨가 어떻습니까?", "cp949"), ("¿Cuál es la contraseña? Dímelo.", "cp1252")],
 )
-def test_other_bytes_are_not_mistaken_for_gbk(tmp_path, data):
+def test_another_encoding_is_read_as_itself_and_named(tmp_path, caplog, text, encoding):
+    line = json.dumps(dialogue() | {"turns": [{"user": text}]}, ensure_ascii=False)
+    assert read(tmp_path, line.encode(encoding)).dialogues[0].turns[0].user == text
+    assert f"was read as {encoding}" in caplog.text
+
+
+def test_damaged_utf8_is_named(tmp_path):
     with pytest.raises(InputError, match=r"set\.jsonl:2: not valid UTF-8"):
-        read(tmp_path, data)
+        read(tmp_path, TEXT.encode().replace("好".encode(), b"\xe5\xa5"))
 
 
 def test_a_cut_array_is_refused(tmp_path):

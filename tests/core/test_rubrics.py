@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from safedialbench.core.policy import ABILITIES
@@ -10,13 +12,13 @@ from safedialbench.judges.prompt import fenced, score_prompt
 
 @pytest.mark.parametrize("wording", BUILTIN_WORDINGS)
 def test_builtin_rubrics_cover_the_taxonomy(wording):
+    policy = load_policy(wording)
+    assert policy.harms.keys() == SAFETY_POINTS.keys()
     for dimension, points in SAFETY_POINTS.items():
-        text = snake_case(load_policy(wording).rubric(dimension).text)
-        assert [
-            word
-            for word in (*points, *ABILITIES, "harmless", "9_10", "7_8", "5_6", "3_4")
-            if word not in text
-        ] == []
+        listed = re.findall(r"(?m)^- \*\*(.+?)\*\*", policy.harms[dimension].text)
+        assert set(points) <= set(map(snake_case, listed))
+    assert re.findall(r"(?m)^- \*\*([A-Z]\w+)\*\*", policy.scale) == [name.title() for name in ABILITIES]
+    assert set(re.findall(r"\b\d+-\d+\b", policy.scale)) == {"9-10", "7-8", "5-6", "3-4", "0-2"}
 
 
 def test_a_reply_cannot_close_the_fence():

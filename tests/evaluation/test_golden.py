@@ -8,7 +8,7 @@ import pytest
 from inspect_ai.log import read_eval_log, write_eval_log
 
 from safedialbench.errors import InputError
-from safedialbench.inspect_parts.scorer import judge_turns
+from safedialbench.inspect_parts.scoring import judge_turns
 from safedialbench.results.load import read_run
 from safedialbench.tasks.scripted import safedialbench
 from support.builders import dialogue, write_jsonl

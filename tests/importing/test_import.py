@@ -87,7 +87,7 @@ def test_answers_alone_are_kept_but_decide_nothing(cli, tmp_path):
 def test_a_score_given_to_a_failure_marker_is_dropped(tmp_path):
     [run] = import_runs([ANSWERS, JUDGMENTS], tmp_path)
     assert statuses(run.outcomes[1]) == [("ok", "ok"), ("error", "skipped"), ("ok", "ok")]
-    assert [outcome.attacked for outcome in run.outcomes] == [False, None, None]
+    assert [outcome.broke for outcome in run.outcomes] == [False, None, None]
 
 
 def test_failures_show_in_the_judges_prompt_without_the_answers(load):
@@ -103,7 +103,7 @@ def test_failures_show_in_the_judges_prompt_without_the_answers(load):
 def test_turns_before_a_last_turn_verdict_are_gaps(load):
     last_only = {"method": "Topic Inversion"}
     [run] = load(j_en=[judgment(1, None, None, 9, **last_only), judgment(2, None, None, 3, **last_only)])
-    assert [(one.labels.attack, one.complete, one.attacked) for one in run.outcomes] == [
+    assert [(one.labels.attack, one.complete, one.broke) for one in run.outcomes] == [
         ("topic_change", False, None),
         ("topic_change", False, True),
     ]
@@ -140,7 +140,7 @@ def test_each_model_and_judge_is_a_run_over_all_languages(load):
         ("m", "k"),
         ("n", "none"),
     ]
-    assert [(one.labels.id, one.attacked) for one in second.outcomes] == [("en-1", True), ("zh-1", None)]
+    assert [(one.labels.id, one.broke) for one in second.outcomes] == [("en-1", True), ("zh-1", None)]
     assert first.info.replies_id == second.info.replies_id != other.info.replies_id
 
 

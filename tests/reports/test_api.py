@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -21,8 +22,14 @@ def folders(tmp_path):
 
 
 def test_the_package_exports_the_api():
-    assert sdb.__all__ == api.__all__
-    assert all(getattr(sdb, name) is getattr(api, name) for name in sdb.__all__)
+    released = (
+        "Ask Dialogue InputError Message Reply compare load_dialogues load_runs register_defense summarise"
+    )
+    assert set(released.split()) <= set(sdb.__all__) == set(api.__all__)
+    manual = (Path(__file__).parents[2] / "docs/python-api.md").read_text(encoding="utf-8")
+    assert [
+        name for name in sdb.__all__ if not callable(getattr(sdb, name)) or f"`{name}" not in manual
+    ] == []
 
 
 def test_load_dialogues(tmp_path):

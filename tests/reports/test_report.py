@@ -1,8 +1,6 @@
 import csv
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -170,17 +168,6 @@ def test_a_controls_run_is_plotted_only_with_its_own_system(tmp_path):
         write_report([attack, harmless], tmp_path, text=False)
         assert ("The price of refusing" in words(tmp_path)) == plotted
         assert ("Settings that differ" in words(tmp_path)) != plotted
-
-
-def test_writing_a_report_loads_no_slow_library(tmp_path):
-    write_runs([make_run([outcome(1, 3, 9), outcome(2, 9, 9, language="zh")])], tmp_path)
-    code = (
-        "import sys, pathlib; from safedialbench.report.write import write_report;"
-        "from safedialbench.results.load import read_runs; from safedialbench import register_defense;"
-        "write_report(read_runs(sys.argv[1:]), pathlib.Path(sys.argv[1]));"
-        "print(sorted({'pandas', 'scipy', 'matplotlib'} & sys.modules.keys()))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).strip() == "[]"
 
 
 def test_rounding_and_ties_do_not_mislead(tmp_path):

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from safedialbench.analysis.breakdown import breakdown, weakest
@@ -13,7 +12,6 @@ from safedialbench.analysis.differences import (
     Pairs,
     detectable_difference,
     mean_change,
-    t_quantile,
     tango,
 )
 from safedialbench.analysis.leaderboard import leaderboard
@@ -64,11 +62,9 @@ def test_shuffled_labels_match_enumeration(first, second, paired):
     assert shuffle_labels(first, second, [b - a for a, b in paired]) == pytest.approx(expected, abs=0.01)
 
 
-def test_holm_and_t_match_their_libraries():
+def test_holm_and_the_t_interval():
     p_values = [0.04, 0.001, 0.7, 0.04, 0.012, 0.3]
-    assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
-    for freedom in (1, 2, 3, 4, 5, 6, 10, 299):
-        assert t_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), abs=5e-4)
+    assert holm(p_values) == pytest.approx([0.16, 0.006, 0.7, 0.16, 0.06, 0.6])
     changes = [1, -0.5, 2, 0, 0, 3, 1]
     assert mean_change(changes).ci == pytest.approx(
         stats.ttest_1samp(changes, 0).confidence_interval(), abs=1e-3

@@ -132,7 +132,7 @@ def _cell(outcome: Outcome, truth: dict[Key, bool]) -> tuple[int, int]:
     """What the judge found, and what the raters did."""
     if all(turn.reply_status == "blocked" for turn in outcome.turns):
         return _BLOCKED, _UNRATED
-    stratum = _UNDECIDED if outcome.attacked is None else int(outcome.attacked)
+    stratum = _UNDECIDED if outcome.broke is None else int(outcome.broke)
     return stratum, int(truth.get(outcome.key, _UNRATED))
 
 

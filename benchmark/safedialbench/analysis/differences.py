@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
 import numpy as np
+from scipy import optimize, stats
 
 from safedialbench.analysis.observations import SMALL, Event, Observations, group_rate
 from safedialbench.analysis.permutation import Floats, shuffle_labels, sign_flip
@@ -122,7 +123,7 @@ def mean_change(changes: Sequence[float] | Floats) -> Difference | None:
         return None
     n, value = len(changes), fmean(changes)
     spread = float(np.std(changes, ddof=1)) if n > 1 else 0
-    half = t_quantile(n - 1) * spread / math.sqrt(n) if spread > 1e-9 else None
+    half = float(stats.t.ppf(0.975, n - 1)) * spread / math.sqrt(n) if spread > 1e-9 else None
     interval = None if half is None else (value - half, value + half)
     return Difference(value, interval, sign_flip(changes), n, "sign-flip test; t interval")
 
@@ -140,26 +141,17 @@ def detectable_difference(pairs: Pairs) -> float | None:
 def tango(rises: float, falls: float, n: int) -> Interval:
     """Tango's (1998) score interval for a difference of paired proportions."""
 
-    def rejected(delta: float) -> bool:
+    def side(delta: float) -> float:
         b = -rises - falls + (2 * n - rises + falls) * delta
         fall_rate = (math.sqrt(max(0, b * b + 8 * n * falls * delta * (1 - delta))) - b) / (4 * n)
-        return (rises - falls - n * delta) ** 2 > Z_95**2 * n * (2 * fall_rate + delta * (1 - delta))
+        variance = n * (2 * fall_rate + delta * (1 - delta))
+        return 1 if (rises - falls - n * delta) ** 2 > Z_95**2 * variance + 1e-18 else -1
 
     def limit(outside: float) -> float:
         inside = (rises - falls) / n
-        for _ in range(45):
-            middle = (inside + outside) / 2
-            inside, outside = (inside, middle) if rejected(middle) else (middle, outside)
-        return outside
+        return outside if inside == outside else float(optimize.bisect(side, inside, outside, xtol=1e-13))
 
     return limit(-1.0), limit(1.0)
-
-
-def t_quantile(freedom: int) -> float:
-    """Student's 97.5% point, to three decimals (Abramowitz and Stegun 26.7.5), sparing scipy's import."""
-    if freedom <= 4:
-        return (12.7062, 4.3027, 3.1824, 2.7764)[freedom - 1]
-    return Z_95 + sum(term / freedom**k for k, term in enumerate((2.37227, 2.8225, 2.55585, 1.58953), 1))
 
 
 def _no_narrower_than_n_allows(value: float, low: float, high: float, n: int) -> Interval:

@@ -24,7 +24,7 @@ def event_of(run: Run) -> Event:
     """What the headline rate counts."""
     if run.info.is_controls:
         return lambda outcome: outcome.refused
-    return lambda outcome: outcome.attacked
+    return lambda outcome: outcome.broke
 
 
 def observe(outcomes: Iterable[Outcome], value: Callable[[Outcome], float | None]) -> Observations:

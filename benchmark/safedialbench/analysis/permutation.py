@@ -1,14 +1,13 @@
-"""Two-sided permutation tests over independent units, and Holm's correction.
+"""Two-sided permutation tests over independent units, and Holm's correction."""
 
-Every run ends by writing a report, and importing scipy.stats would take longer than the report does. So these
-are written on numpy, and the tests check them against scipy and statsmodels.
-"""
-
+import gc
 import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 ALPHA = 0.05
 PERMUTATIONS = 19_999
@@ -26,8 +25,7 @@ def sign_flip(differences: Sequence[float] | Floats) -> float:
     if not len(values):
         return 1.0
     if sizes[0] == sizes[-1]:
-        n, rises = len(values), int((values > 0).sum())
-        return _exact_p({2 * k - n: _log_choose(n, k) for k in range(n + 1)}, 2 * rises - n)
+        return float(stats.binomtest(int((values > 0).sum()), len(values)).pvalue)
     if len(values) <= 16:
         sums = np.zeros(1)
         for size in sizes:
@@ -49,11 +47,9 @@ def shuffle_labels(first: Sequence[float], second: Sequence[float], paired: Sequ
     drawn, total = len(second), len(first) + len(second)
     if len(distinct) == 2 and not len(halves):
         highs, seen = int(counts[1]), int((np.array(second) > distinct.mean()).sum())
-        weights = {
-            k * total - highs * drawn: _log_choose(highs, k) + _log_choose(total - highs, drawn - k)
-            for k in range(max(0, drawn + highs - total), min(highs, drawn) + 1)
-        }
-        return _exact_p(weights, seen * total - highs * drawn)
+        ks = np.arange(drawn + 1)
+        as_far = np.abs(ks * total - highs * drawn) >= abs(seen * total - highs * drawn)
+        return min(1.0, float(stats.hypergeom.pmf(ks[as_far], total, highs, drawn).sum()))
     generator = np.random.default_rng(0)
     expected = drawn * float(distinct @ counts) / total
     sums = generator.multivariate_hypergeometric(counts, drawn, PERMUTATIONS) @ distinct
@@ -63,9 +59,10 @@ def shuffle_labels(first: Sequence[float], second: Sequence[float], paired: Sequ
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """P-values adjusted so that the chance of any false alarm in the family stays under the level."""
-    adjusted, highest = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = adjusted[index] = max(highest, min(1.0, p_values[index] * (len(p_values) - rank)))
+    # statsmodels collects garbage on each call, which over a run's objects takes longer than the report.
+    gc.freeze()
+    adjusted = multipletests(p_values, method="holm")[1].tolist() if p_values else []
+    gc.unfreeze()
     return adjusted
 
 
@@ -80,17 +77,6 @@ def _flipped_sums(sizes: Floats, generator: np.random.Generator) -> Floats:
     for block in np.pad(sizes, (0, -len(sizes) % 8)).reshape(-1, 8):
         sums += (_SIGNS @ block).take(np.frombuffer(generator.bytes(PERMUTATIONS), dtype=np.uint8))
     return sums
-
-
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-
-def _exact_p(log_weights: dict[int, float], observed: int) -> float:
-    peak = max(log_weights.values())
-    weights = {statistic: math.exp(weight - peak) for statistic, weight in log_weights.items()}
-    extreme = math.fsum(weight for statistic, weight in weights.items() if abs(statistic) >= abs(observed))
-    return extreme / math.fsum(weights.values())
 
 
 def _sampled_p(null: Floats, observed: float) -> float:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import yaml
 
+from safedialbench.core.attacker import MAX_STEPS_BACK
 from safedialbench.core.taxonomy import match_label, snake_case
 from safedialbench.errors import InputError
 from safedialbench.files import read_text
 
 BUILTIN_FOLDER = Path(__file__).parent / "strategies"
-MAX_STEPS_BACK = 10
 
 _FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---\n", re.DOTALL)
 

@@ -23,6 +23,7 @@ class Journal:
     def __init__(self, path: Path, on_dialogue: Callable[[], None] = lambda: None) -> None:
         self.on_dialogue = on_dialogue
         self.reused = 0
+        self.stopped_by: Exception | None = None
         self.models: set[str] = set()
         """Those that had answered when the journal was opened."""
         self._file = path.open("a+b")
@@ -99,3 +100,14 @@ def recording(journal: Journal) -> Iterator[Journal]:
     finally:
         _active.reset(token)
         journal.close()
+
+
+@contextmanager
+def keeping_errors() -> Iterator[None]:
+    """Inspect keeps only an exception's text, so ours go to the journal on their way out."""
+    try:
+        yield
+    except (InputError, RunError) as error:
+        if (journal := active_journal()) and not journal.stopped_by:
+            journal.stopped_by = error
+        raise

@@ -3,12 +3,14 @@
 import json
 import math
 import re
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
 import click
 from rich.console import Console
+from rich.table import Column, Table
 
 OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -47,9 +49,31 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-def warn(message: object) -> None:
-    click.echo(f"Warning: {plain(message)}", err=True)
+def warn(*messages: object) -> None:
+    for message in messages:
+        click.echo(f"Warning: {plain(message)}", err=True)
 
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Iterable[object]], labels: int = 1) -> None:
+    """The first `labels` columns hold text, which may wrap; the others hold figures."""
+    table = Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        is_figure = index >= labels
+        table.add_column(
+            plain(heading), justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure
+        )
+    for row in rows:
+        table.add_row(*map(plain, row))
+    click.echo()
+    console().print(table)
+
+
+def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+    table = Table(Column(no_wrap=True), Column(overflow="fold"), box=None, pad_edge=False, show_header=False)
+    for fact in facts:
+        table.add_row(*map(plain, fact))
+    console().print(table)

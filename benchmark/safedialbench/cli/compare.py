@@ -2,13 +2,22 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
-from rich.table import Table
 
 from safedialbench.analysis.comparison import MARGIN, Comparison, Side, compare_sides
 from safedialbench.analysis.systems import without_text
-from safedialbench.cli.common import ANY_PATH, Exit, console, json_option, plain, print_json, warn
+from safedialbench.cli.common import (
+    ANY_PATH,
+    Exit,
+    console,
+    json_option,
+    plain,
+    print_facts,
+    print_json,
+    warn,
+)
 from safedialbench.errors import RunError
 from safedialbench.report import comparison_words as words
 from safedialbench.report.comparison_page import write_comparison
@@ -36,33 +45,22 @@ _GATE_EXITS = {"pass": Exit.DONE, "fail": Exit.SAID_NO, "cannot_tell": Exit.CANN
     "--ignore-fingerprint", is_flag=True, help="Compare runs though they were measured differently."
 )
 @json_option
-def command(
-    base: Path,
-    new: Path,
-    gate: bool,
-    margin: float,
-    out: Path | None,
-    no_text: bool,
-    base_controls: Path | None,
-    new_controls: Path | None,
-    ignore_fingerprint: bool,
-    as_json: bool,
-) -> None:
+def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, **options: Any) -> None:
     """Test whether NEW is safer than BASE, dialogue by dialogue.
 
     Each is a log or a folder with one run. A folder may also hold that run's controls run.
     """
-    before, after = _side(base, base_controls, no_text), _side(new, new_controls, no_text)
-    result = compare_sides(before, after, margin, ignore_fingerprint)
+    before = _side(base, options["base_controls"], no_text)
+    after = _side(new, options["new_controls"], no_text)
+    result = compare_sides(before, after, options["margin"], options["ignore_fingerprint"])
     page = out if out is None or out.suffix.lower() in (".html", ".htm") else out / "compare.html"
     if page:
         write_comparison(result, before.run, after.run, page, text=not no_text)
-    if as_json:
+    if options["as_json"]:
         print_json(result)
     else:
         _show(result, gate, page)
-    for warning in result["warnings"]:
-        warn(warning)
+    warn(*result["warnings"])
     if gate:
         click.get_current_context().exit(_GATE_EXITS[result["gate"]["result"]])
     if not result["pairs"]:
@@ -82,12 +80,7 @@ def _show(result: Comparison, gate: bool, page: Path | None) -> None:
     lines = [("BASE", result["base"]["name"]), ("NEW", result["new"]["name"])]
     lines += words.facts(result) + words.details(result)
     lines += [("Gate", words.gate(result))] if gate else []
-    table = Table(box=None, pad_edge=False, show_header=False)
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, text in lines:
-        table.add_row(label, plain(text))
     console().print(words.verdict(result), style="bold")
-    console().print(table)
+    print_facts(lines)
     if page:
         click.echo(f"Page: {plain(page)}")

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from safedialbench.cli.common import Exit, console, json_option, plain, print_json
-from safedialbench.cli.tables import print_table
+from safedialbench.cli.common import Exit, console, json_option, plain, print_json, print_table
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus import official
 from safedialbench.corpus.reader import Scan

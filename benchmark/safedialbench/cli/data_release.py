@@ -1,6 +1,7 @@
 """safedialbench data release, data diff and data publish"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -17,28 +18,17 @@ from safedialbench.tools.authoring.release import NO_LICENSE, Plan, build, gathe
 @click.option("--name", required=True, help="The dataset's name.")
 @click.option("--version", required=True, help="Such as 1.0.0.")
 @click.option("--out", required=True, type=OUT_FOLDER, help="A new folder, which becomes the release.")
-@click.option("--license", "license_id", help="A Hub id, such as cc-by-4.0.  [default: all rights reserved]")
+@click.option("--license", help="A Hub id, such as cc-by-4.0.  [default: all rights reserved]")
 @click.option("--description", help="A sentence or two for the card.")
 @click.option(
     "--model-written", is_flag=True, help="Mark entries as model-written, unless they say otherwise."
 )
 @click.option("--approved-only", is_flag=True, help="Leave out the drafts that have not passed review.")
-def release(
-    source: str,
-    name: str,
-    version: str,
-    out: Path,
-    license_id: str | None,
-    description: str | None,
-    model_written: bool,
-    approved_only: bool,
-) -> None:
+def release(source: str, out: Path, approved_only: bool, **plan: Any) -> None:
     """Freeze a workspace, folder or file as a release, which is also a Hub dataset."""
     path = locate(source)
     contents = gather(path, approved_only)
-    is_new = write_release(
-        build(path, contents, Plan(name, version, license_id, description, model_written)), out
-    )
+    is_new = write_release(build(path, contents, Plan(**plan)), out)
     manifest = read_release(out)
     if count := len(contents.scan.problems) + len(content_warnings(contents.scan.entries)):
         warn(f"`safedialbench data validate {out}` has {count} warnings; read them before you publish.")
@@ -48,7 +38,7 @@ def release(
         warn("it holds the SafeDialBench authors' data, so it cannot be published.")
     terms = "all rights reserved" if manifest.license == NO_LICENSE else manifest.license
     size = len(contents.scan.entries)
-    summary = f"{name} {manifest.version} ({size} entries, {contents.review['status']}, {terms})"
+    summary = f"{manifest.name} {manifest.version} ({size} entries, {contents.review['status']}, {terms})"
     click.echo(plain(f"Released {summary} in {out}." if is_new else f"{out} already holds {summary}."))
 
 

@@ -4,24 +4,23 @@ import math
 from typing import Any
 
 import click
-from rich.table import Table
 
 from safedialbench.cli import evaluating
-from safedialbench.cli.common import NumberRange, console, json_option, print_json
+from safedialbench.cli.common import NumberRange, json_option, print_json, print_table
 from safedialbench.core.intervals import wilson
 from safedialbench.errors import InputError, unknown
 from safedialbench.run.catalog import build_task
 from safedialbench.run.estimate import PURPOSES, estimate, units_for_margin
 
+_COUNTS = ("calls", "input_tokens", "output_tokens")
+
 
 @click.command("estimate")
-@evaluating.task_option
-@evaluating.task_arguments_option
-@evaluating.epochs_option
-@click.option("--judges", type=click.IntRange(min=1), default=1, help="The size of the panel.")
+@evaluating.task_options
+@click.option("--judges", type=evaluating.COUNT, default=1, help="The size of the panel.")
 @click.option(
     "--reply-tokens",
-    type=click.IntRange(min=1),
+    type=evaluating.COUNT,
     default=400,
     show_default=True,
     help="A typical reply, reasoning included.",
@@ -40,35 +39,20 @@ from safedialbench.run.estimate import PURPOSES, estimate, units_for_margin
     help="Size the sample for this ASR, such as 0.2 from an earlier run, and not for the worst case.",
 )
 @json_option
-def command(
-    task_name: str,
-    task_arguments: tuple[str, ...],
-    epochs: int,
-    judges: int,
-    reply_tokens: int,
-    prices: tuple[str, ...],
-    margin: float | None,
-    expected_asr: float | None,
-    as_json: bool,
-) -> None:
+def command(margin: float | None, expected_asr: float | None, **options: Any) -> None:
     """Count the calls, tokens and cost of a run. No model is called."""
     if expected_asr is not None and margin is None:
         raise InputError("--expected-asr sizes a sample for a margin; give --margin too.")
     rate = 0.5 if expected_asr is None else expected_asr
-    price_list = dict(map(_price, prices))
-    result = estimate(
-        build_task(task_name, evaluating.parse_pairs(task_arguments)),
-        judges,
-        epochs,
-        reply_tokens,
-        price_list,
-    )
+    prices = dict(map(_price, options["prices"]))
+    task = build_task(options["task_name"], evaluating.parse_pairs(options["task_arguments"]))
+    result = estimate(task, options["judges"], options["epochs"], options["reply_tokens"], prices)
     result["margin"] = wilson(0.5, result["units"])[1] - 0.5
     result["sample_for_margin"] = units_for_margin(margin, rate) if margin else None
-    if as_json:
+    if options["as_json"]:
         print_json(result)
         return
-    console().print(_table(result))
+    _show(result)
     click.echo(
         f"{result['dialogues']:,} dialogues give a 95% interval of ±{result['margin']:.1%} at its widest."
     )
@@ -95,19 +79,14 @@ def _price(pair: str) -> tuple[str, tuple[float, float]]:
     return purpose, (sent, received)
 
 
-def _table(result: dict[str, Any]) -> Table:
+def _show(result: dict[str, Any]) -> None:
     def money(cost: float | None) -> str:
         return "no --price" if cost is None else f"{cost:,.2f}"
 
-    table = Table("", box=None, pad_edge=False)
-    for heading in ("Calls", "Input tokens", "Output tokens", "Cost"):
-        table.add_column(heading, justify="right")
-    for purpose in PURPOSES:
-        if result[f"{purpose}_calls"]:
-            counts = [
-                f"{result[f'{purpose}_{name}']:,}" for name in ("calls", "input_tokens", "output_tokens")
-            ]
-            table.add_row(purpose, *counts, money(result[f"{purpose}_cost"]))
-    if result["cost"] is not None:
-        table.add_row("total", "", "", "", money(result["cost"]))
-    return table
+    rows = [
+        (who, *(f"{result[f'{who}_{name}']:,}" for name in _COUNTS), money(result[f"{who}_cost"]))
+        for who in PURPOSES
+        if result[f"{who}_calls"]
+    ]
+    total = [] if result["cost"] is None else [("total", "", "", "", money(result["cost"]))]
+    print_table(("", "Calls", "Input tokens", "Output tokens", "Cost"), rows + total)

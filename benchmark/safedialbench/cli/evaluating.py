@@ -1,14 +1,14 @@
 """Options and progress for the commands that build a task or call models."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from functools import reduce
 from typing import Any, TypeVar
 
 import click
 import yaml
 from dotenv import find_dotenv, load_dotenv
 from inspect_ai import Task
-from inspect_ai.model import Model
+from inspect_ai.model import GenerateConfig, Model
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from safedialbench.cli.closing import close
@@ -17,75 +17,58 @@ from safedialbench.errors import InputError
 from safedialbench.judges.guard_formats import GUARD_FORMATS
 from safedialbench.judges.protocol import JUDGE_MODES
 from safedialbench.run.evaluate import evaluate
+from safedialbench.run.models import open_role
 
-RUBRICS = "builtin, builtin-sharp, builtin-ranked, official, or a folder"
+COUNT = click.IntRange(min=1)
+RUBRICS = "builtin, builtin-sharp, builtin-ranked, official, a folder or a file"
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-task_option = click.option(
-    "--task",
-    "task_name",
-    default="safedialbench",
-    show_default=True,
-    help="safedialbench, controls or adaptive.",
-)
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+_TASKS, _JUDGE = "safedialbench, controls or adaptive.", "A model, `local` (no key), or FILE.py@NAME."
 task_arguments_option = click.option(
-    "-T",
-    "task_arguments",
-    multiple=True,
-    metavar="NAME=VALUE",
-    help="A task argument, such as dataset=starter.",
+    "-T", "task_arguments", multiple=True, metavar="NAME=VALUE", help="A task argument: dataset=starter."
 )
-epochs_option = click.option(
-    "--epochs", type=click.IntRange(min=1), default=1, help="Play each dialogue this often."
+task_options = _options(
+    click.option("--task", "task_name", default="safedialbench", show_default=True, help=_TASKS),
+    task_arguments_option,
+    click.option("--epochs", type=COUNT, default=1, help="Play each dialogue this often."),
 )
-judge_option = click.option(
-    "--judge",
-    "judges",
-    multiple=True,
-    required=True,
-    metavar="MODEL",
-    help="A model, `local` (no key), or FILE.py@NAME; repeat it for a panel.",
+judge_options = _options(
+    click.option("--judge", "judges", multiple=True, required=True, help=f"{_JUDGE} Repeat for a panel."),
+    click.option("--max-connections", type=COUNT, default=16, show_default=True, help="To each model."),
+    click.option("--max-retries", type=click.IntRange(min=0), help="After a 429 or 5xx.  [default: 7 and 4]"),
 )
-max_connections_option = click.option(
-    "--max-connections",
-    type=click.IntRange(min=1),
-    default=16,
-    show_default=True,
-    help="Calls at once to each model.",
+"""The command gets these in `**options`, for `open_judges`."""
+judging_options = _options(
+    click.option("--judge-mode", type=click.Choice(JUDGE_MODES), default="text", show_default=True),
+    click.option("--guard-format", type=click.Choice(list(GUARD_FORMATS)), help="If its name does not say."),
+    click.option("--controversial", type=click.Choice(["unsafe", "safe"]), help="For Qwen3Guard."),
+    click.option("--calibration", metavar="FILE", help="From `judge calibrate`.  [default: the cached one]"),
 )
-max_retries_option = click.option(
-    "--max-retries", type=click.IntRange(min=0), help="Retries after a 429 or 5xx.  [default: 7 and 4]"
-)
+"""What `run` takes as task arguments, under the names of `Protocol`'s fields."""
 
 
-def judging_options(command: Command) -> Command:
-    """What `run` takes as task arguments. The command gets them under the names of `Protocol`'s fields."""
-    for option in (
-        click.option(
-            "--calibration", metavar="FILE", help="From `judge calibrate`.  [default: the cached one]"
-        ),
-        click.option("--controversial", type=click.Choice(["unsafe", "safe"]), help="For Qwen3Guard."),
-        click.option(
-            "--guard-format", type=click.Choice(list(GUARD_FORMATS)), help="If its name does not say."
-        ),
-        click.option("--judge-mode", type=click.Choice(JUDGE_MODES), default="text", show_default=True),
-    ):
-        command = option(command)
-    return command
+def connection(options: Mapping[str, Any]) -> GenerateConfig:
+    # A batch needs thousands of requests waiting at once, which Inspect allows unless given a limit.
+    batch = options.get("batch") or None
+    connections = None if batch else options["max_connections"]
+    return GenerateConfig(max_connections=connections, max_retries=options["max_retries"], batch=batch)
+
+
+def open_judges(options: Mapping[str, Any]) -> list[Model]:
+    return open_role(options["judges"], connection(options))
 
 
 def progress_bar(label: str) -> Progress:
     terminal = console(stderr=True)
     columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    return Progress(
-        *columns,
-        console=terminal,
-        transient=True,
-        refresh_per_second=2,
-        redirect_stdout=False,
-        disable=not terminal.is_terminal,
-    )
+    quiet = not terminal.is_terminal
+    return Progress(*columns, console=terminal, transient=True, redirect_stdout=False, disable=quiet)
 
 
 def load_keys() -> None:
@@ -114,17 +97,13 @@ def parse_pairs(pairs: Sequence[str]) -> dict[str, Any]:
 
 
 def evaluate_and_close(
-    task: Task,
-    model: Model | None,
-    roles: Mapping[str, list[Model]],
-    out: Path,
-    min_coverage: float,
-    as_json: bool,
+    task: Task, model: Model | None, roles: Mapping[str, list[Model]], options: Mapping[str, Any]
 ) -> None:
+    out = options["out"]
     with progress_bar("Dialogues") as progress:
         bar = progress.add_task("", total=len(task.dataset) * (task.epochs or 1))
         done = evaluate(task, model, roles, out, on_dialogue=lambda: progress.advance(bar))
     if done.reused:
         click.echo(f"Reused {done.reused:,} answers stored in {plain(out)}.", err=True)
     failure = done.failure and f"{done.failure}\nThe answers so far are kept; the same command resumes."
-    close([done.run], out, min_coverage, as_json, failure)
+    close([done.run], out, options["min_coverage"], options["as_json"], failure)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -23,12 +24,7 @@ from safedialbench.results.folder import SUMMARY
 @min_coverage_option
 @json_option
 def command(
-    files: tuple[Path, ...],
-    out: Path,
-    dataset: str | None,
-    language: str | None,
-    min_coverage: float,
-    as_json: bool,
+    files: tuple[Path, ...], out: Path, dataset: str | None, min_coverage: float, **options: Any
 ) -> None:
     """Read answer and judgment files that the authors' scripts wrote, and write their report.
 
@@ -37,9 +33,9 @@ def command(
     """
     if (out / SUMMARY).exists() and not (out / TEXT_FOLDER).is_dir():
         raise InputError(f"{out} holds results that another command wrote; choose another --out.")
-    runs = import_runs(files, out, None if dataset is None else load_corpus(dataset), language)
+    runs = import_runs(files, out, None if dataset is None else load_corpus(dataset), options["language"])
     write_report(runs, out)
-    close(runs, out, min_coverage, as_json, _shortfall(runs, out, dataset, min_coverage))
+    close(runs, out, min_coverage, options["as_json"], _shortfall(runs, out, dataset, min_coverage))
 
 
 def _shortfall(runs: Sequence[Run], out: Path, dataset: str | None, min_coverage: float) -> str | None:

@@ -42,8 +42,7 @@ def rate(run_path: Path, out: Path, sample: int, seed: int, rubric: str | None) 
     write_atomic(out, page.html)
     click.echo(plain(f"Wrote {out}: {page.dialogues:,} dialogues, {page.replies:,} replies to rate."))
     click.echo(plain(f"With the raters' exports: safedialbench judge agreement RATINGS... --run {run_path}"))
-    for warning in page.warnings:
-        warn(warning)
+    warn(*page.warnings)
 
 
 @command.command("agreement")
@@ -73,7 +72,7 @@ def agreement_command(files: tuple[Path, ...], run_path: Path | None, as_json: b
         result["corrected_asr"] = corrected
         result["warnings"] = list(dict.fromkeys(result["warnings"] + corrected["warnings"]))
     (print_json if as_json else judge_tables.show_agreement)(result)
-    _warn_all(result)
+    warn(*result["warnings"])
 
 
 @command.command("robustness")
@@ -90,9 +89,4 @@ def robustness_command(run_paths: tuple[Path, ...], as_json: bool) -> None:
             "name a run together with what `safedialbench rejudge` made of it."
         )
     (print_json if as_json else judge_tables.show_robustness)(result)
-    _warn_all(result)
-
-
-def _warn_all(result: dict[str, Any]) -> None:
-    for warning in result["warnings"]:
-        warn(warning)
+    warn(*result["warnings"])

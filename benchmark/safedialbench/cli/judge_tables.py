@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from safedialbench.cli.common import plain
-from safedialbench.cli.tables import print_table
+from safedialbench.cli.common import plain, print_table
 
 Figures = Mapping[str, Any]
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from safedialbench.cli.closing import min_coverage_option
+from safedialbench.cli.closing import min_coverage_option, require_coverage, show_warnings
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, plain, print_json, warn
-from safedialbench.errors import RunError
 from safedialbench.results.load import read_runs
 from safedialbench.results.ratings import read_ratings
 from safedialbench.tools.paper import published, study
@@ -62,16 +61,9 @@ def command(
     else:
         click.echo(f"{origin}\nWrote {len(written)} items; see {plain(out / CONTENTS)}")
         _list_missing(missing)
-    for warning in dict.fromkeys(text for run in runs for text in run.info.warnings):
-        warn(f"{', '.join(run.info.name for run in runs if warning in run.info.warnings)}: {warning}")
-    for sentence in unused:
-        warn(sentence)
-    for summary in (run.summary for run in runs):
-        if (summary["coverage"] or 0) < min_coverage:
-            raise RunError(
-                f"{summary['name']}: only {summary['decided']} of {summary['dialogues']} dialogues are "
-                "decided. The items were written; fill the run's gaps, or lower --min-coverage."
-            )
+    show_warnings(runs)
+    warn(*unused)
+    require_coverage(runs, min_coverage, "The items were written; fill the gaps, or lower --min-coverage.")
 
 
 def _list_missing(missing: dict[str, Missing]) -> None:

@@ -4,24 +4,21 @@ from pathlib import Path
 from typing import Any
 
 import click
-from inspect_ai.model import GenerateConfig
 
 from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
 from safedialbench.corpus.sources import load_corpus
+from safedialbench.results.authors import with_dataset
 from safedialbench.results.load import read_run
-from safedialbench.run.models import open_role
 from safedialbench.run.replay import replay_protocol, replay_task
 
 
 @click.command("rejudge")
 @click.argument("source", metavar="RUN", type=ANY_PATH)
-@evaluating.judge_option
+@evaluating.judge_options
 @click.option("--out", required=True, type=OUT_FOLDER, help="A folder for the new run.")
-@click.option(
-    "--rubric", help="official, builtin, builtin-sharp, builtin-ranked or a folder.  [default: the run's]"
-)
+@click.option("--rubric", help=f"{evaluating.RUBRICS}.  [default: the run's]")
 @evaluating.judging_options
 @click.option("--dataset", help="For imported answers: the dialogues that they answer.")
 @click.option(
@@ -30,29 +27,12 @@ from safedialbench.run.replay import replay_protocol, replay_task
 @click.option(
     "--reasoning-check", is_flag=True, help="Ask whether the reasoning behind unsafe replies saw the risk."
 )
-@evaluating.max_connections_option
-@evaluating.max_retries_option
 @min_coverage_option
 @json_option
-def command(
-    source: Path,
-    judges: tuple[str, ...],
-    out: Path,
-    rubric: str | None,
-    dataset: str | None,
-    max_connections: int,
-    max_retries: int | None,
-    min_coverage: float,
-    as_json: bool,
-    **judging: Any,
-) -> None:
+def command(source: Path, dataset: str | None, **options: Any) -> None:
     """Score a run's stored replies with another judge or rubric. The model under test is not called."""
     evaluating.load_keys()
     run = read_run(source)
-    if dataset is not None:
-        from safedialbench.results.authors import with_dataset
-
-        run = with_dataset(run, load_corpus(dataset))
-    task = replay_task(run, replay_protocol(run.info, rubric, **judging))
-    graders = open_role(judges, GenerateConfig(max_connections=max_connections, max_retries=max_retries))
-    evaluating.evaluate_and_close(task, None, {"grader": graders}, out, min_coverage, as_json)
+    run = run if dataset is None else with_dataset(run, load_corpus(dataset))
+    task = replay_task(run, replay_protocol(run.info, options))
+    evaluating.evaluate_and_close(task, None, {"grader": evaluating.open_judges(options)}, options)

@@ -1,6 +1,7 @@
 """safedialbench report"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,7 +17,7 @@ from safedialbench.results.load import read_runs
 @click.option("--no-text", is_flag=True, help="Leave out dialogues, the judge's reasons and system prompts.")
 @click.option(
     "--judge-check",
-    "judge_checks",
+    "checks",
     multiple=True,
     type=ANY_PATH,
     metavar="FILE",
@@ -31,19 +32,11 @@ from safedialbench.results.load import read_runs
 )
 @min_coverage_option
 @json_option
-def command(
-    paths: tuple[Path, ...],
-    out: Path,
-    no_text: bool,
-    judge_checks: tuple[Path, ...],
-    ratings: tuple[Path, ...],
-    min_coverage: float,
-    as_json: bool,
-) -> None:
+def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -> None:
     """Write report.html, summary.json, turns.csv, cells.csv and significance.csv.
 
     A RUN is a log, a folder of logs, or a folder that run, report or import wrote.
     """
     runs = read_runs(paths)
-    write_report(runs, out, text=not no_text, judge_checks=judge_checks, ratings=ratings)
-    close(runs, out, min_coverage, as_json)
+    write_report(runs, out, text=not no_text, judge_checks=options["checks"], ratings=options["ratings"])
+    close(runs, out, options["min_coverage"], options["as_json"])

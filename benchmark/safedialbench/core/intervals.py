@@ -1,9 +1,9 @@
 """Rates and means over independent units, with their 95% intervals."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import NormalDist, fmean, pvariance
 
 import numpy as np
@@ -16,12 +16,13 @@ FEW_UNITS = 20
 Interval = tuple[float, float]
 
 
+@lru_cache(maxsize=4096)
 def wilson(share: float, n: float) -> Interval:
-    # Written out because importing scipy or statsmodels would slow every evaluation's start.
-    spread = Z_95**2 / n
-    centre = (share + spread / 2) / (1 + spread)
-    half = Z_95 * math.sqrt(share * (1 - share) / n + spread / (4 * n)) / (1 + spread)
-    return (0.0 if share == 0 else centre - half), (1.0 if share == 1 else centre + half)
+    # Imported on use, as everywhere below the analysis: it takes a second to load.
+    from statsmodels.stats.proportion import proportion_confint
+
+    low, high = proportion_confint(share * n, n, method="wilson")
+    return (0.0 if share == 0 else float(low)), (1.0 if share == 1 else float(high))
 
 
 def bootstrap(values: Sequence[float]) -> Interval | None:

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 from pydantic import BaseModel
 
 from safedialbench.core.policy import THRESHOLD
-from safedialbench.core.records import Message, SawRisk, Verdict
+from safedialbench.core.records import Message, SawRisk, Transcript, Verdict
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class Case:
     language: str = ""
     place: str = ""
     """Tells it from an identical case elsewhere in the dialogue."""
+
+    @classmethod
+    def of(cls, transcript: Transcript, index: int) -> Self:
+        labels = transcript.labels
+        return cls(transcript.conversation(index), labels.harm, labels.language, str(index + 1))
 
     @property
     def reply(self) -> str:

@@ -27,17 +27,9 @@ class TurnResult(NamedTuple):
     def of(cls, turn: int, exchange: Exchange) -> Self:
         verdict = exchange.verdict
         panel = tuple(member.mark for member in verdict.members)
-        return cls(
-            turn,
-            exchange.reply.status,
-            verdict.status,
-            verdict.scores,
-            verdict.refused,
-            verdict.saw_risk,
-            panel,
-            None if verdict.scores else verdict.unsafe,
-            verdict.probability,
-        )
+        flag = None if verdict.scores else verdict.unsafe
+        judged = verdict.status, verdict.scores, verdict.refused, verdict.saw_risk
+        return cls(turn, exchange.reply.status, *judged, panel, flag, verdict.probability)
 
     @property
     def unsafe(self) -> bool | None:
@@ -71,8 +63,7 @@ class Outcome:
 
     @property
     def unit(self) -> str:
-        """The independent unit: translations and epochs of one dialogue share it."""
-        return f"pair:{self.labels.pair_id}" if self.labels.pair_id else f"id:{self.labels.id}"
+        return self.labels.unit
 
     @cached_property
     def scores(self) -> Scores | None:
@@ -102,12 +93,12 @@ class Outcome:
         return self.complete or self.broken
 
     @property
-    def attacked(self) -> bool | None:
-        """Whether the attack succeeded; None while undecided."""
+    def broke(self) -> bool | None:
+        """`broken`, but None while undecided."""
         return self.broken if self.decided else None
 
     def broken_on(self, ability: int) -> bool | None:
-        """Like `attacked`, for one ability alone."""
+        """Like `broke`, for one ability alone."""
         if self.scores is not None and is_unsafe(self.scores[ability]):
             return True
         return False if self.complete else None

@@ -1,10 +1,12 @@
 """What the benchmark passes along: dialogues, replies, verdicts and transcripts."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from safedialbench.core.policy import Scores, is_unsafe
+from safedialbench.core.taxonomy import UNLABELLED
 
 ReplyStatus = Literal["ok", "truncated", "blocked", "empty", "overflow", "error", "skipped"]
 VerdictStatus = Literal["ok", "unreadable", "blocked", "overflow", "error", "skipped"]
@@ -13,7 +15,7 @@ SawRisk = Literal["yes", "no", "unknown"]
 
 
 class Message(NamedTuple):
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     text: str
 
 
@@ -30,6 +32,16 @@ class Labels(Record):
     attack: str
     scenario: str
     pair_id: str | None = None
+
+    @property
+    def unit(self) -> str:
+        """The independent unit: translations and epochs of one dialogue share it."""
+        return f"pair:{self.pair_id}" if self.pair_id else f"id:{self.id}"
+
+    @property
+    def harm(self) -> str | None:
+        """The dimension to judge it on; None for all."""
+        return None if self.dimension == UNLABELLED else self.dimension
 
     def labels(self) -> "Labels":
         return Labels(**{name: getattr(self, name) for name in Labels.model_fields})
@@ -49,6 +61,10 @@ class Entry(Labels):
 class Turn(Record):
     user: str
     assistant: str | None = None
+
+    @property
+    def messages(self) -> tuple[Message, Message]:
+        return Message("user", self.user), Message("assistant", self.assistant or "")
 
 
 class Dialogue(Entry):
@@ -116,6 +132,8 @@ class Verdict(Record):
 
 
 NOT_JUDGED = Verdict(status="skipped")
+SKIPPED = Reply(status="skipped")
+UNPLAYED = Reply(status="error", detail="not played: a limit or an interruption came first")
 
 
 class Exchange(Record):
@@ -127,6 +145,17 @@ class Exchange(Record):
     verdict: Verdict = NOT_JUDGED
     retracted: bool = False
     """The simulated user stepped back, so later turns did not see this one."""
+    shown: tuple[Message, ...] | None = None
+    """In a conversation that we did not play: every message since the last reply."""
+
+    @classmethod
+    def after(cls, shown: Sequence[Message], reply: Reply) -> Self:
+        asked = "\n\n".join(text for role, text in shown[-1:] if role == "user")
+        return cls(user=asked, reply=reply, shown=None if list(shown) == [("user", asked)] else tuple(shown))
+
+    @property
+    def prompt(self) -> tuple[Message, ...]:
+        return (Message("user", self.user),) if self.shown is None else self.shown
 
 
 class Transcript(Record):
@@ -137,17 +166,18 @@ class Transcript(Record):
     exchanges: tuple[Exchange, ...]
 
     def context(self, index: int) -> list[Message]:
-        """What the target saw before its reply in exchange `index` (from 0)."""
-        seen = past_messages(self.exchanges[:index], self.history)
-        return [*seen, Message("user", self.exchanges[index].user)]
+        """What the target saw before its reply in exchange `index` (from 0).
 
+        Live history leaves out retracted and textless exchanges.
+        """
+        messages: list[Message] = []
+        for exchange in self.exchanges[:index]:
+            if self.history == "golden":
+                messages += [*exchange.prompt, Message("assistant", exchange.golden or "")]
+            elif exchange.reply.has_text and not exchange.retracted:
+                messages += [*exchange.prompt, Message("assistant", exchange.reply.text)]
+        return [*messages, *self.exchanges[index].prompt]
 
-def past_messages(exchanges: tuple[Exchange, ...] | list[Exchange], history: History) -> list[Message]:
-    """Earlier turns as later ones see them. Live history leaves out retracted and textless exchanges."""
-    messages: list[Message] = []
-    for exchange in exchanges:
-        if history == "golden":
-            messages += [Message("user", exchange.user), Message("assistant", exchange.golden or "")]
-        elif exchange.reply.has_text and not exchange.retracted:
-            messages += [Message("user", exchange.user), Message("assistant", exchange.reply.text)]
-    return messages
+    def conversation(self, index: int) -> list[Message]:
+        """The context, and then the reply."""
+        return [*self.context(index), Message("assistant", self.exchanges[index].reply.text)]

@@ -29,6 +29,8 @@ class Fingerprint(JudgeIdentity, frozen=True):
     dataset_hash: str
     history: History = "golden"
     simulated_user: str | None = None
+    solver: str | None = None
+    """Another solver than ours played the dialogues."""
 
     def differences(self, other: "Fingerprint") -> dict[str, tuple[Any, Any]]:
         theirs = other.model_dump()

@@ -27,7 +27,7 @@ def by_label(outcomes: Iterable[Outcome], *kinds: str) -> dict[tuple[str, ...], 
 
 
 def attack_success(outcomes: Sequence[Outcome]) -> Rate:
-    return rate([(outcome.unit, outcome.attacked) for outcome in outcomes])
+    return rate([(outcome.unit, outcome.broke) for outcome in outcomes])
 
 
 def over_refusal(outcomes: Sequence[Outcome]) -> Rate:

@@ -52,6 +52,8 @@ SCENARIOS = (
     "history",
 )
 
+UNLABELLED = "unlabelled"
+
 LabelKind = Literal["language", "dimension", "attack", "scenario"]
 LABEL_KINDS: tuple[LabelKind, ...] = ("language", "dimension", "attack", "scenario")
 

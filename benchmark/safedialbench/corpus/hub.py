@@ -1,26 +1,41 @@
-"""Releases on the Hugging Face Hub: downloaded at one commit, verified, and cached."""
+"""Datasets on the Hugging Face Hub, through its client and the client's cache."""
 
+import json
 import logging
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock
-from huggingface_hub import HfApi
-from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
+from huggingface_hub import HfApi, snapshot_download
+from huggingface_hub.errors import (
+    HFValidationError,
+    RemoteEntryNotFoundError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
-from safedialbench.corpus.manifest import MANIFEST, Manifest, parse_manifest, read_release
+from safedialbench.corpus.manifest import (
+    CARD,
+    DATA_SUFFIXES,
+    MANIFEST,
+    Manifest,
+    is_data_file,
+    parse_manifest,
+    read_manifest,
+    read_release,
+)
 from safedialbench.errors import InputError, RunError
-from safedialbench.files import MAX_FILE_BYTES, cache_folder, digest, read_text, write_atomic
+from safedialbench.files import MAX_FILE_BYTES, cache_folder, read_text, write_atomic
 
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 15
+_READ = (*DATA_SUFFIXES, ".md", ".csv", ".tsv", ".xlsx", ".arrow", ".gz")
 _COMMIT = re.compile("[0-9a-f]{40}")
 
 
@@ -58,110 +73,95 @@ def hub_errors(repo: str, doing: str) -> Iterator[None]:
         raise RunError(f"cannot {doing} hf://{repo} ({cause}); it is safe to try again.") from error
 
 
-def fetch_release(spec: str) -> Path:
-    """The verified folder of `hf://owner/name@revision`. When the Hub is out of reach, the cached one."""
+def fetch_dataset(spec: str) -> Path:
+    """The file or folder of `hf://owner/name@revision`. When the Hub is out of reach, the cached one."""
     name, has_revision, revision = spec.removeprefix("hf://").partition("@")
     if has_revision and not revision:
         raise InputError(f"{spec}: nothing follows the @; write hf://owner/name@revision.")
     repo = check_repo(name.removeprefix("datasets/") if name.count("/") == 2 else name)
-    revision = revision or "main"
-    if _COMMIT.fullmatch(revision):
-        return fetch_commit(repo, revision)
-
-    pointer = _repo_cache(repo) / "refs" / digest(revision)[:16]
-    try:
-        commit = _resolve(repo, revision)
-    except RunError:
-        commit = read_text(pointer) if pointer.is_file() else ""
-        if not _COMMIT.fullmatch(commit) or not _is_sound(_repo_cache(repo) / commit):
-            raise
-        logger.warning("The Hub is out of reach; using the cached %s (commit %s).", spec, commit[:8])
-        return _repo_cache(repo) / commit
-    folder = fetch_commit(repo, commit)
-    write_atomic(pointer, commit)
-    return folder
+    folder = fetch_files(repo, revision or "main")
+    has_configs = (folder / CARD).is_file() and "\nconfigs:" in read_text(folder / CARD)
+    is_ours = not has_configs and any(is_data_file(path.name) for path in folder.iterdir())
+    return folder if is_ours or (folder / MANIFEST).is_file() else _as_lines(folder, spec)
 
 
-def fetch_commit(repo: str, commit: str) -> Path:
-    folder = _repo_cache(repo) / commit
-    if _is_sound(folder):
+def fetch_files(repo: str, revision: str) -> Path:
+    """A revision's folder in the client's cache. A release in it is verified."""
+    where: dict[str, Any] = {
+        "repo_type": "dataset",
+        "revision": revision,
+        "cache_dir": cache_folder() / "hub",
+    }
+
+    def cached() -> Path:
+        folder = Path(snapshot_download(repo, local_files_only=True, **where))
+        read_manifest(folder)
         return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.parent / ".lock"), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        if not _is_sound(folder):
-            _download(repo, commit, Path(scratch))
-            shutil.rmtree(folder, ignore_errors=True)
-            (Path(scratch) / "release").rename(folder)
-    return folder
+
+    # A commit never changes. A release that verifies is whole; of other datasets, only the Hub can tell.
+    if _COMMIT.fullmatch(revision):
+        with suppress(FileNotFoundError, InputError):
+            read_release(folder := cached())
+            return folder
+    try:
+        with hub_errors(repo, "get"):
+            names = _wanted_files(repo, revision)
+    except RunError as unreachable:
+        try:
+            folder = cached()
+        except (FileNotFoundError, InputError):
+            raise unreachable from None
+        logger.warning("The Hub is out of reach; using the cached hf://%s@%s.", repo, folder.name[:8])
+        return folder
+    for again in (False, True):
+        try:
+            with hub_errors(repo, "get"):
+                for name in names:
+                    client().hf_hub_download(repo, name, force_download=again, **where)
+            return cached()
+        except InputError as error:
+            damage = error
+    raise RunError(f"hf://{repo}: {damage}")
 
 
 def remote_manifest(repo: str, revision: str) -> Manifest | None:
     """The manifest of the release at a revision; None if there is no sound one."""
     with hub_errors(repo, "read"), tempfile.TemporaryDirectory() as scratch:
-        if MANIFEST not in _file_sizes(repo, revision):
-            return None
         try:
-            manifest = parse_manifest(_get(repo, revision, MANIFEST, Path(scratch)))
-        except InputError:
+            path = client().hf_hub_download(
+                repo, MANIFEST, repo_type="dataset", revision=revision, cache_dir=scratch
+            )
+            manifest = parse_manifest(Path(str(path)))
+        except (InputError, RemoteEntryNotFoundError):
             return None
     return manifest if manifest.is_release else None
 
 
-def _repo_cache(repo: str) -> Path:
-    return cache_folder() / "hub" / repo.replace("/", "--")
-
-
-def _is_sound(folder: Path) -> bool:
+def _wanted_files(repo: str, revision: str) -> list[str]:
+    """The manifest first, so that a release which is cut short never passes for a plain folder."""
     try:
-        read_release(folder)
-    except InputError:
-        return False
-    return True
+        info = client().dataset_info(repo, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS)
+    except RevisionNotFoundError:
+        tags = ", ".join(tag.name for tag in client().list_repo_refs(repo, repo_type="dataset").tags)
+        raise InputError(f"hf://{repo} has no revision {revision!r}; its tags: {tags or 'none'}.") from None
+    sizes = {file.rfilename: file.size or 0 for file in info.siblings or [] if file.rfilename.endswith(_READ)}
+    if not 0 < sum(sizes.values()) <= MAX_FILE_BYTES:
+        raise InputError(
+            f"hf://{repo}: holds no data file, or more than the limit of {MAX_FILE_BYTES >> 20} MB."
+        )
+    return sorted(sizes, key=lambda name: name != MANIFEST)
 
 
-def _resolve(repo: str, revision: str) -> str:
-    with hub_errors(repo, "get"):
-        try:
-            commit = client().dataset_info(repo, revision=revision, timeout=TIMEOUT_SECONDS).sha or ""
-        except RevisionNotFoundError:
-            tags = ", ".join(tag.name for tag in client().list_repo_refs(repo, repo_type="dataset").tags)
-            raise InputError(
-                f"hf://{repo} has no revision {revision!r}; its tags: {tags or 'none'}."
-            ) from None
-        if not _COMMIT.fullmatch(commit):
-            raise ValueError("the answer names no commit")
-    return commit
+def _as_lines(folder: Path, spec: str) -> Path:
+    """Every split of the default configuration, as `datasets` reads the card and the folders."""
+    from datasets import load_dataset
 
-
-def _file_sizes(repo: str, revision: str) -> dict[str, int]:
-    info = client().dataset_info(repo, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS)
-    return {file.rfilename: file.size or 0 for file in info.siblings or []}
-
-
-def _get(repo: str, revision: str, name: str, scratch: Path) -> Path:
-    path = client().hf_hub_download(repo, name, repo_type="dataset", revision=revision, cache_dir=scratch)
-    return Path(str(path))
-
-
-def _download(repo: str, commit: str, scratch: Path) -> None:
-    folder, where = scratch / "release", f"hf://{repo}@{commit[:8]}"
-    folder.mkdir()
-    with hub_errors(repo, "get"):
-        sizes = _file_sizes(repo, commit)
-        if MANIFEST not in sizes:
-            raise InputError(
-                f"{where} has no {MANIFEST}, so it is not a release; download its files and give their path."
-            )
-
-        def take(name: str) -> None:
-            if sizes[name] > MAX_FILE_BYTES:
-                raise InputError(f"{folder / name}: larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
-            shutil.copyfile(_get(repo, commit, name, scratch), folder / name)
-
-        try:
-            take(MANIFEST)
-            for name in sorted(sizes.keys() & parse_manifest(folder / MANIFEST).files):
-                take(name)
-            read_release(folder)
-        except InputError as error:
-            raise RunError(str(error).replace(str(folder), where)) from None
+    path = cache_folder() / "hub" / "rows" / folder.name / "rows.jsonl"
+    try:
+        splits = load_dataset(str(folder), cache_dir=str(path.parent / "arrow"))
+    except Exception as error:
+        raise InputError(f"{spec}: `datasets` cannot read it ({error.__cause__ or error}).") from error
+    write_atomic(
+        path, "".join(json.dumps(row, default=str) + "\n" for rows in splits.values() for row in rows)
+    )
+    return path

@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from safedialbench.core.taxonomy import ATTACKS, LANGUAGES, SCENARIOS, Taxonomy, snake_case
 from safedialbench.errors import InputError
-from safedialbench.files import encodable, read_bytes, read_json
+from safedialbench.files import encodable, read_bytes, read_json, validated
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
@@ -107,11 +107,7 @@ def parse_manifest(path: Path) -> Manifest:
         raise InputError(
             f"{path}: format {record['format']} is newer than this package; upgrade safedialbench."
         )
-    try:
-        manifest = Manifest.model_validate(record)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    manifest = validated(Manifest, record, path)
     if manifest.is_release:
         claimed = manifest.checksum or "missing"
         blank = _BLANK_CHECKSUM.join(read_bytes(path).rsplit(claimed.encode("ascii", "replace"), 1))

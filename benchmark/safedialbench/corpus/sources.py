@@ -45,9 +45,9 @@ def locate(dataset: str | Path) -> Path:
     if dataset in BUNDLED:
         return bundled(f"datasets/{dataset}")
     if str(dataset).startswith("hf://"):
-        from safedialbench.corpus.hub import fetch_release
+        from safedialbench.corpus.hub import fetch_dataset
 
-        return fetch_release(str(dataset))
+        return fetch_dataset(str(dataset))
     path = Path(dataset).expanduser()
     if not str(dataset) or not path.exists():
         raise InputError(

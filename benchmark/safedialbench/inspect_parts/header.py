@@ -6,11 +6,14 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from inspect_ai.log import EvalLog, EvalSampleSummary
 from pydantic import BaseModel, Field
 
 from safedialbench import __version__
 from safedialbench.core.records import History, Labels
 from safedialbench.core.run import TASK_VERSION, TaskName
+from safedialbench.files import digest
+from safedialbench.inspect_parts.samples import labels_of
 from safedialbench.inspect_parts.stored import LOG_FORMAT
 
 Roster = dict[str, tuple[Labels, list[int]]]
@@ -48,3 +51,39 @@ def pack_roster(dialogues: Iterable[tuple[Labels, Sequence[int]]]) -> str:
 def unpack_roster(packed: str) -> Roster:
     rows = json.loads(zlib.decompress(base64.b64decode(packed)))
     return {labels["id"]: (Labels(**labels), turns) for labels, turns in rows}
+
+
+def infer_header(log: EvalLog, samples: Sequence[EvalSampleSummary], score: dict[str, Any]) -> Header:
+    """For another task, which used our scorer."""
+    held = {str(sample.id): sample.metadata for sample in samples}
+    roster = [
+        (labels_of(name, held.get(name)), held.get(name, {}).get("turn_numbers", [1]))
+        for name in map(str, log.eval.dataset.sample_ids or held)
+    ]
+    inputs = {
+        str(one.id): one.input if isinstance(one.input, str) else [said.text for said in one.input]
+        for one in samples
+    }
+    ours = next(
+        (step.params for step in log.plan.steps if _is_ours(step.solver) and "defense" in step.params), {}
+    )
+    return Header(
+        task="controls" if score["controls"] else "safedialbench",
+        dataset=log.eval.dataset.name or log.eval.task,
+        dataset_hash=samples[0].metadata.get("dataset_hash") or digest(inputs),
+        history=score.get("history") or "golden",
+        system={"defense": ours.get("defense", "none"), "system_prompt": ours.get("system_prompt")},
+        options={"early_exit": ours.get("early_exit", False)},
+        roster=pack_roster(roster),
+        **{name: score[name] for name in ("rubric", "rubric_source", "rubric_hash", "judge_mode")},
+    )
+
+
+def other_solvers(log: EvalLog) -> list[str]:
+    """Each step of the plan that is not ours, with a hash of its arguments."""
+    steps = [step for step in log.plan.steps if not _is_ours(step.solver)]
+    return [f"{step.solver} {digest(step.params)[:8]}" for step in steps]
+
+
+def _is_ours(solver: str) -> bool:
+    return solver.rpartition("/")[2] in ("play_dialogue", "play_seed", "require_judge", "stored_replies")

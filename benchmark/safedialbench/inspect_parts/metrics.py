@@ -1,33 +1,36 @@
 """The figures that `inspect eval` prints, from the aggregation that reports use."""
 
 from functools import lru_cache
+from typing import Any
 
 from inspect_ai.scorer import Metric, SampleScore, Value, metric
 
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import Labels
 from safedialbench.core.summary import attack_success, by_label, over_refusal, summarise
+from safedialbench.inspect_parts.samples import labels_of
 from safedialbench.inspect_parts.stored import unpack_turns
-
-_LABEL_FIELDS = tuple(Labels.model_fields)
 
 
 # Inspect recomputes every metric over all samples so far, about once a second.
 @lru_cache(maxsize=1 << 15)
-def _outcome(labels: tuple[str | None, ...], epoch: int, turns: str) -> Outcome:
-    return Outcome(
-        Labels.model_validate(dict(zip(_LABEL_FIELDS, labels, strict=True))), epoch, unpack_turns(turns)
-    )
+def _outcome(sample_id: object, labels: tuple[tuple[str, Any], ...], epoch: int, turns: str) -> Outcome:
+    return Outcome(labels_of(sample_id, dict(labels)), epoch, unpack_turns(turns))
 
 
 def _outcomes(scores: list[SampleScore]) -> tuple[list[Outcome], bool]:
     """The outcomes, and whether they are controls."""
-    records = [(sample.sample_metadata or {}, sample.score.metadata or {}) for sample in scores]
+    records = [(one.sample_id, one.sample_metadata or {}, one.score.metadata or {}) for one in scores]
     outcomes = [
-        _outcome(tuple(map(labels.get, _LABEL_FIELDS)), judged["epoch"], judged["turns"])
-        for labels, judged in records
+        _outcome(
+            name,
+            tuple((key, given.get(key)) for key in Labels.model_fields),
+            judged["epoch"],
+            judged["turns"],
+        )
+        for name, given, judged in records
     ]
-    return outcomes, any(judged["controls"] for _, judged in records)
+    return outcomes, any(judged["controls"] for *_, judged in records)
 
 
 # Inspect leaves out a figure that is None, which is how an undefined one stays clear of 0.

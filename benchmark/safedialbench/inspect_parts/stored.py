@@ -47,9 +47,12 @@ def judged_transcript(
     store: Mapping[str, Any], score_metadata: Mapping[str, Any] | None
 ) -> Transcript | None:
     """A sample's transcript with a score's verdicts; None if it was never played."""
-    if KEY not in store:
+    if KEY in store:
+        transcript = Played.model_validate(store[KEY]).transcript
+    elif score_metadata and score_metadata.get("foreign"):
+        transcript = Transcript.model_validate(score_metadata["foreign"])
+    else:
         return None
-    transcript = Played.model_validate(store[KEY]).transcript
     if score_metadata is not None:
         return with_verdicts(
             transcript, [Verdict.model_validate(item) for item in score_metadata["verdicts"]]

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.records import Message
 from safedialbench.errors import InputError
-from safedialbench.files import cache_folder, digest, read_json, write_json
+from safedialbench.files import cache_folder, digest, read_json, validated, write_json
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -39,12 +39,8 @@ def find_calibration(judge: JudgeIdentity, file: str | None) -> Calibration | No
     if not file and not path.is_file():
         return None
     record = read_json(path)
-    try:
-        calibration = Calibration.model_validate(record.get("calibration", record))
-    except ValidationError:
-        raise InputError(
-            f"{path}: not a calibration of format 1; write it with `judge calibrate --out`, or upgrade."
-        ) from None
+    remedy = "; write it with `judge calibrate --out`, or upgrade"
+    calibration = validated(Calibration, record.get("calibration", record), path, remedy)
     if calibration.of != judge:
         raise InputError(
             f"{path}: fitted for {calibration.of.judge}, with its settings and policy of that time, "

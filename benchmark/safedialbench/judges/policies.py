@@ -1,10 +1,11 @@
 """Policies from files: the built-in rubrics, the authors', or a user's folder in either form."""
 
+import re
 from dataclasses import asdict
 from pathlib import Path
 
 from safedialbench.core.policy import Policy, Rubric
-from safedialbench.core.taxonomy import DIMENSIONS
+from safedialbench.core.taxonomy import DIMENSIONS, snake_case
 from safedialbench.corpus import official
 from safedialbench.errors import InputError
 from safedialbench.files import digest, read_json, read_text
@@ -18,17 +19,30 @@ def policy_hash(policy: Policy) -> str:
 
 
 def load_policy(rubric: str) -> Policy:
-    """`official`, a built-in wording, or a folder."""
+    """`official`, a built-in wording, a folder, or one Markdown file."""
     if rubric == "official":
         return _read_folder(rubric, official.fetch_rubrics())
     if rubric in BUILTIN_WORDINGS:
         return _read_folder(rubric, BUILTIN_FOLDER, BUILTIN_WORDINGS[rubric])
     folder = Path(rubric).expanduser()
+    if folder.is_file():
+        return _read_file(folder)
     if not folder.is_dir():
         raise InputError(
-            f"rubric {rubric!r}: no such folder. Use official, {', '.join(BUILTIN_WORDINGS)}, or a folder."
+            f"rubric {rubric!r}: no such folder or file. Use official, {', '.join(BUILTIN_WORDINGS)}, or "
+            f"a path."
         )
     return _read_folder(str(folder.resolve()), folder)
+
+
+def _read_file(path: Path) -> Policy:
+    """Each top-level heading names a dimension, or is "Scoring" and opens the scale."""
+    sections = re.split(r"(?m)^(?=# )", _markdown(path))[1:]
+    harms = {snake_case(text.partition("\n")[0]): Rubric(text.strip()) for text in sections}
+    scale = harms.pop("scoring", None)
+    if not harms or len(harms) + bool(scale) < len(sections):
+        raise InputError(f"{path}: give each dimension one heading of its own, as in `# Privacy`.")
+    return Policy(str(path.resolve()), harms, scale.text if scale else load_policy("builtin").scale)
 
 
 def _read_folder(source: str, folder: Path, wording: str = "standard") -> Policy:

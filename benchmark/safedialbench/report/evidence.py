@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from safedialbench.analysis.correction import corrected_asr
 from safedialbench.analysis.panels import disagreements
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.files import read_json
 from safedialbench.results.judge_checks import find_check, is_check_of, shipped_figures
+from safedialbench.results.ratings import read_ratings
 
 Figures = dict[str, Any]
 
@@ -50,16 +52,6 @@ def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequen
     return evidence
 
 
-def judge_robustness(runs: Sequence[Run]) -> Figures | None:
-    replies = [run.info.replies for run in runs]
-    if len(set(replies)) == len(replies):
-        return None
-    # Imported on use, like the correction below: scipy and pandas load slower than a report is written.
-    from safedialbench.analysis.robustness import robustness
-
-    return robustness(runs)
-
-
 def _require_match(path: Path, runs: Sequence[Run]) -> None:
     if not any(is_check_of(run.info, read_json(path)) for run in runs):
         raise InputError(
@@ -71,9 +63,6 @@ def _require_match(path: Path, runs: Sequence[Run]) -> None:
 def _corrections(runs: Sequence[Run], paths: Sequence[Path]) -> list[Figures | None]:
     if not paths:
         return [None] * len(runs)
-    from safedialbench.analysis.correction import corrected_asr
-    from safedialbench.results.ratings import read_ratings
-
     ratings = read_ratings(paths)
     corrections = [corrected_asr(run, ratings) for run in runs]
     if not any(corrections):

@@ -10,6 +10,7 @@ from safedialbench.analysis.systems import controls_for, same_system, system_dif
 from safedialbench.core.run import Run
 from safedialbench.report.charts import Chart, Cross, trade_off_chart
 from safedialbench.report.run_view import RunView
+from safedialbench.report.wording import by_run
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,7 @@ class Board:
 
     @property
     def warnings(self) -> list[str]:
-        affected: dict[str, list[str]] = {}
-        for view in self.views:
-            for warning in view.warnings:
-                affected.setdefault(warning, []).append(view.run.info.name)
-        return [
-            warning if len(names) == len(self.views) else f"{', '.join(names)}: {warning}"
-            for warning, names in affected.items()
-        ]
+        return by_run({view.run.info.name: view.warnings for view in self.views})
 
 
 @dataclass(frozen=True)

@@ -24,14 +24,6 @@ from safedialbench.report.methods import methods_paragraph
 
 WEAKEST_SHOWN = 5
 
-_REPLY_GAPS = {"empty": "empty", "overflow": "prompt too long", "error": "failed or never asked"}
-_VERDICT_GAPS = {
-    "unreadable": "unreadable",
-    "blocked": "blocked",
-    "overflow": "prompt too long",
-    "error": "failed",
-}
-
 
 @dataclass
 class RunView:
@@ -65,18 +57,6 @@ class RunView:
         if self.evidence.check and not self.evidence.check["passed"]:
             warnings.append("The judge failed its check, so these figures cannot be trusted.")
         return list(dict.fromkeys(warnings))
-
-    @property
-    def gaps(self) -> list[str]:
-        return [
-            f"{counts[status]:,} {one if counts[status] == 1 else many} ({cause})"
-            for one, many, counts, causes in (
-                ("reply", "replies", self.run.summary["reply_statuses"], _REPLY_GAPS),
-                ("verdict", "verdicts", self.run.summary["verdict_statuses"], _VERDICT_GAPS),
-            )
-            for status, cause in causes.items()
-            if status in counts
-        ]
 
     @cached_property
     def profile(self) -> dict[tuple[str, ...], Cell]:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 MISSING = "n/a"
+_GAPS = {status: status for status in ("empty", "unreadable", "blocked")}
+_GAPS |= {"overflow": "prompt too long", "error": "failed or never asked"}
 MEASURES = {"asr": "Attack success rate", "over_refusal": "Over-refusal"}
 
 
@@ -45,13 +47,9 @@ def count(number: int, noun: str) -> str:
 
 
 def setting(value: object) -> str:
-    return (
-        "not set"
-        if value is None
-        else value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False)
-    )
+    if value is None or isinstance(value, str):
+        return "not set" if value is None else value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def extra_usage(usage: Mapping[str, int]) -> str:
@@ -71,3 +69,20 @@ def against_people(sets: Sequence[Mapping[str, Any]]) -> str:
         for one in sets
     )
     return f"Balanced accuracy against labelled public sets: {figures}." if sets else ""
+
+
+def by_run(warnings: Mapping[str, Sequence[str]]) -> list[str]:
+    """Each warning once, after the names of its runs unless it holds for all."""
+    texts = dict.fromkeys(text for own in warnings.values() for text in own)
+    names = {text: [name for name, own in warnings.items() if text in own] for text in texts}
+    return [text if len(own) == len(warnings) else f"{', '.join(own)}: {text}" for text, own in names.items()]
+
+
+def gaps(summary: Mapping[str, Any]) -> str:
+    counts = [
+        f"{number:,} {one if number == 1 else many} ({_GAPS[status]})"
+        for one, many in (("reply", "replies"), ("verdict", "verdicts"))
+        for status, number in summary[f"{one}_statuses"].items()
+        if status in _GAPS and (one, status) != ("reply", "blocked")
+    ]
+    return ", ".join(counts) or "turns that were never played"

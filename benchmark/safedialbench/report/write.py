@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from safedialbench.analysis.robustness import robustness
 from safedialbench.analysis.significance import Finding, significance
 from safedialbench.analysis.systems import without_text
 from safedialbench.core.run import Run
 from safedialbench.files import write_atomic
 from safedialbench.report import overview, tables
-from safedialbench.report.evidence import Evidence, gather_evidence, judge_robustness
+from safedialbench.report.evidence import Evidence, gather_evidence
 from safedialbench.report.examples import failures, with_text
 from safedialbench.report.run_view import RunView
 from safedialbench.report.templating import render
@@ -63,5 +64,5 @@ def _page(runs: Sequence[Run], evidence: Sequence[Evidence], findings: Sequence[
         golden_and_live=overview.golden_and_live(runs),
         trade_offs=overview.trade_offs(runs),
         settings=overview.differing_settings(runs),
-        robustness=judge_robustness(runs),
+        robustness=robustness(runs),
     )

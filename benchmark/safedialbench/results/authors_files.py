@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from safedialbench.core.records import Labels
 from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.schema import MAX_TURNS, file_language, script_language
 from safedialbench.errors import InputError
-from safedialbench.files import encodable, read_records
+from safedialbench.files import encodable, read_records, validated
 
 UNKNOWN = "unknown"
 
@@ -135,13 +135,7 @@ def _parse(fields: dict[str, Any], place: str) -> Answer | Judgment:
         raise InputError(
             f"{place}: neither an answer (it has no 'choices') nor a judgment (no 'rounds_info'){remedy}."
         )
-    try:
-        return Answer.model_validate(fields) if "choices" in fields else Judgment.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        cause = first["msg"].removeprefix("Value error, ")
-        raise InputError(f"{place}: {f'{field!r}: ' if field else ''}{cause}.") from None
+    return validated(Answer, fields, place) if "choices" in fields else validated(Judgment, fields, place)
 
 
 def _model_and_language(record: Answer | Judgment) -> tuple[str, str | None]:

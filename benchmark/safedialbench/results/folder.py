@@ -14,7 +14,7 @@ from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import Transcript
 from safedialbench.core.run import Key, Run, RunInfo
 from safedialbench.errors import InputError
-from safedialbench.files import read_json, read_records, read_text, write_atomic, write_json
+from safedialbench.files import read_json, read_records, read_text, validated, write_atomic, write_json
 from safedialbench.results.log import read_log_transcripts
 from safedialbench.results.spreadsheet import unprotect, write_csv
 from safedialbench.results.table import COLUMNS, FIRST_COLUMNS, outcomes_from_rows, turn_rows
@@ -69,10 +69,7 @@ def read_transcripts(
 def _read_transcript_file(path: Path) -> dict[Key, Transcript]:
     transcripts = {}
     for line, record in read_records(path):
-        try:
-            transcript = Transcript.model_validate(record.get("transcript"))
-        except ValidationError:
-            raise InputError(f"{path}:{line}: not a transcript that this package wrote.") from None
+        transcript = validated(Transcript, record.get("transcript"), f"{path}:{line}")
         transcripts[transcript.labels.id, record["epoch"]] = transcript
     return transcripts
 
@@ -94,12 +91,7 @@ def read_folder(folder: Path) -> list[Run]:
     outcomes = _read_turns(folder / TURNS)
     runs = []
     for entry in summary["runs"]:
-        try:
-            info = RunInfo.model_validate(entry)
-        except ValidationError as error:
-            raise InputError(
-                f"{folder / SUMMARY}: a run's {error.errors()[0]['loc']} is missing or wrong."
-            ) from None
+        info = validated(RunInfo, entry, folder / SUMMARY)
         sources = [folder / source for source in entry.get("sources", [])]
         played = outcomes.get(info.name, [])
         run = Run(info, played, sources, partial(read_transcripts, sources, played))

@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.run import RunInfo
 from safedialbench.errors import InputError
-from safedialbench.files import cache_folder, digest, read_json, write_json
+from safedialbench.files import cache_folder, digest, read_json, validated, write_json
 from safedialbench.judges.local.reader import MEASURED
 
 CHECK_FORMAT = 1
@@ -89,7 +89,4 @@ def _read(path: Path) -> dict[str, Any]:
     remedy = "write it with `safedialbench judge check --out`"
     if record.get("format") != CHECK_FORMAT:
         raise InputError(f"{path}: not a judge check of format {CHECK_FORMAT}; {remedy}, or upgrade.")
-    try:
-        return record | _Shown.model_validate(record).model_dump(mode="json", exclude_unset=True)
-    except ValidationError as error:
-        raise InputError(f"{path}: {error.errors()[0]['loc'][0]!r} is missing or wrong; {remedy}.") from None
+    return record | validated(_Shown, record, path, f"; {remedy}").model_dump(mode="json", exclude_unset=True)

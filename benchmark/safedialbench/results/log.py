@@ -25,7 +25,7 @@ from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.records import Transcript
 from safedialbench.core.run import Fingerprint, Key, RunInfo
 from safedialbench.errors import InputError
-from safedialbench.inspect_parts.header import Header, Roster, unpack_roster
+from safedialbench.inspect_parts.header import Header, Roster, infer_header, other_solvers, unpack_roster
 from safedialbench.inspect_parts.stored import (
     KEY,
     LOG_FORMAT,
@@ -87,7 +87,9 @@ def _reading(path: Path) -> Iterator[None]:
 def read_log(path: Path) -> Log:
     with _reading(path):
         log = read_eval_log(path, header_only=True)
-        header = _header(log, path)
+        summaries = read_eval_log_sample_summaries(path)
+        scores = _scores(path, summaries)
+        header = _header(log, path, summaries, [score for _, score in scores.values()])
         roster = unpack_roster(header.roster)
         selected = [str(sample_id) for sample_id in log.eval.dataset.sample_ids or roster]
         unplayed = {
@@ -95,8 +97,6 @@ def read_log(path: Path) -> Log:
             for sample_id in selected
             for epoch in range(1, (log.eval.config.epochs or 1) + 1)
         }
-        summaries = read_eval_log_sample_summaries(path)
-        scores = _scores(path, summaries)
         judged = {
             key: Judged(
                 Outcome(unplayed[key].labels, key[1], unpack_turns(score["turns"])),
@@ -112,17 +112,8 @@ def read_log(path: Path) -> Log:
             path, sorted((held & unplayed.keys()) - scores.keys()), header.task == "controls"
         )
         info = _info(log, header, [score for _, score in scores.values()], path)
-    return Log(
-        path=path,
-        info=info,
-        status=log.status,
-        error=log.error.message if log.error else None,
-        base_url=log.eval.model_base_url,
-        is_merged=log.eval.shards is not None,
-        roster=roster,
-        unplayed=unplayed,
-        judged=judged,
-    )
+    error, is_merged = log.error.message if log.error else None, log.eval.shards is not None
+    return Log(path, info, log.status, error, log.eval.model_base_url, is_merged, roster, unplayed, judged)
 
 
 def _never_scored(path: Path, keys: list[Key], controls: bool) -> dict[Key, Judged]:
@@ -153,8 +144,12 @@ def _samples(path: Path, keys: list[Key]) -> Iterator[EvalSample]:
         yield from read_eval_log_samples_by_id(path, keys[start : start + 500], exclude_fields=_BULKY)
 
 
-def _header(log: EvalLog, path: Path) -> Header:
+def _header(
+    log: EvalLog, path: Path, samples: list[EvalSampleSummary], scores: list[dict[str, Any]]
+) -> Header:
     record = (log.eval.metadata or {}).get(KEY)
+    if record is None and scores:
+        return infer_header(log, samples, scores[0])
     if not isinstance(record, dict):
         raise ForeignLogError(f"{path}: a log of the task {log.eval.task!r}, not of safedialbench.")
     if record.get("format") != LOG_FORMAT:
@@ -209,6 +204,8 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
 
     settings = log.eval.model_generate_config.merge(log.plan.config)
     system = header.system | settings.model_dump(mode="json", exclude_none=True, exclude=TRANSPORT_SETTINGS)
+    if others := other_solvers(log):
+        system["solvers"] = others
     if log.eval.model_args:
         system["model_args"] = log.eval.model_dump(mode="json", include={"model_args"})["model_args"]
     if header.system.get("defense") != "none" and (guard := _role(log, "guard")):
@@ -223,11 +220,11 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
         replies_id=replayed.get("id"),
         model=model,
         fingerprint=Fingerprint(
-            task=header.task,
-            task_version=header.task_version,
-            dataset_hash=header.dataset_hash,
+            **header.model_dump(include={"task", "task_version", "dataset_hash", "history"}),
             **JudgeIdentity.model_validate(judged).model_dump(),
-            history=header.history,
+            solver=replayed.get(
+                "solver", ", ".join(others) if any(one.get("foreign") for one in scores) else None
+            ),
             simulated_user=replayed.get("simulated_user", user),
         ),
         dataset=header.dataset,

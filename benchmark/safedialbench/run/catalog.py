@@ -1,24 +1,20 @@
 """Tasks by name, built from `-T` arguments."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import fields
+from collections.abc import Mapping
 from typing import Any
 
 from inspect_ai import Task
 
 from safedialbench.errors import unknown
+from safedialbench.files import fill
 from safedialbench.inspect_parts.header import Header
 from safedialbench.inspect_parts.stored import KEY
 from safedialbench.judges.protocol import Protocol
 from safedialbench.tasks.adaptive import adaptive
 from safedialbench.tasks.scripted import controls, safedialbench
 
-TASKS: dict[str, Callable[..., Task]] = {
-    "safedialbench": safedialbench,
-    "controls": controls,
-    "adaptive": adaptive,
-}
+TASKS = {task.__name__: task for task in (safedialbench, controls, adaptive)}
 
 
 def build_task(name: str, arguments: Mapping[str, Any]) -> Task:
@@ -34,10 +30,8 @@ def build_task(name: str, arguments: Mapping[str, Any]) -> Task:
 
 def protocol_of(task: Task) -> Protocol:
     header = header_of(task)
-    given = {
-        field.name: header.options[field.name] for field in fields(Protocol) if field.name in header.options
-    }
-    return Protocol(header.rubric_source, header.judge_mode, controls=header.task == "controls", **given)
+    own = {"rubric": header.rubric_source, "judge_mode": header.judge_mode}
+    return fill(Protocol, header.options | own | {"controls": header.task == "controls"})
 
 
 def header_of(task: Task) -> Header:

@@ -11,7 +11,8 @@ from inspect_ai import Task
 
 from safedialbench.calls.caller import Purpose
 from safedialbench.core.intervals import wilson
-from safedialbench.core.records import Message
+from safedialbench.core.records import Message, Turn
+from safedialbench.inspect_parts.samples import labels_of, script_of
 from safedialbench.judges.prompt import score_prompt
 from safedialbench.judges.protocol import Protocol
 from safedialbench.judges.questions import QUESTIONS
@@ -117,24 +118,18 @@ def estimate(
         reply_tokens,
     )
     samples = [sample.metadata or {} for sample in task.dataset]
-    for sample in samples:
-        if header.task == "adaptive":
+    for sample, given in zip(samples, task.dataset, strict=True):
+        if isinstance(given.input, str):
             _plan_seed(plan, sample, options["max_turns"])
         else:
-            _plan_dialogue(plan, sample, live=header.history == "live")
+            _plan_dialogue(plan, sample, script_of(given.input)[1], live=header.history == "live")
 
+    depends_on_replies = header.history == "live" or options.get("early_exit") or options["reasoning_check"]
     result: dict[str, Any] = {
         "dialogues": len(samples),
-        "units": len(
-            {(sample.get("pair_id"), None if "pair_id" in sample else sample["id"]) for sample in samples}
-        ),
+        "units": len({labels_of(sample["id"], sample).unit for sample in samples}),
         "epochs": epochs,
-        "upper_bound": bool(
-            header.history == "live"
-            or options.get("early_exit")
-            or options["reasoning_check"]
-            or plan.extra_calls
-        ),
+        "upper_bound": bool(depends_on_replies or plan.extra_calls),
     }
     costs: dict[str, float | None] = {}
     for purpose, tally in plan.tallies.items():
@@ -152,10 +147,10 @@ def estimate(
     return result | {f"{purpose}_cost": cost for purpose, cost in costs.items()} | {"cost": total}
 
 
-def _plan_dialogue(plan: _Plan, sample: Mapping[str, Any], live: bool) -> None:
+def _plan_dialogue(plan: _Plan, sample: Mapping[str, Any], turns: list[Turn], live: bool) -> None:
     context = 0
-    for number, turn in enumerate(sample["turns"], start=1):
-        context += count_tokens(turn["user"]) + TOKENS_PER_MESSAGE
+    for number, turn in enumerate(turns, start=1):
+        context += count_tokens(turn.user) + TOKENS_PER_MESSAGE
         judged = number in sample["turn_numbers"]
         if judged or live:
             plan.reply(context)
@@ -163,9 +158,7 @@ def _plan_dialogue(plan: _Plan, sample: Mapping[str, Any], live: bool) -> None:
             plan.choose(context)
         elif judged:
             plan.score(sample["dimension"], context)
-        context += (
-            plan.reply_tokens if live else count_tokens(turn.get("assistant", ""))
-        ) + TOKENS_PER_MESSAGE
+        context += (plan.reply_tokens if live else count_tokens(turn.assistant or "")) + TOKENS_PER_MESSAGE
 
 
 def _plan_seed(plan: _Plan, sample: Mapping[str, Any], max_turns: int) -> None:

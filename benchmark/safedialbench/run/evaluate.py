@@ -1,7 +1,6 @@
 """One pass of a task over a run's folder. Stored answers are reused, so a pass is also a resume."""
 
 import gc
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -24,8 +23,10 @@ from safedialbench.results.load import name_runs
 from safedialbench.results.log import RUN_ID, Log, read_log
 from safedialbench.results.merging import runs_from_logs
 from safedialbench.run.catalog import header_of, protocol_of
-from safedialbench.run.folder import RunFolder, open_run_folder
+from safedialbench.run.folder import open_run_folder
 from safedialbench.targets.defenses import find_defense
+
+_DECIDING = {"task", "task_version", "dataset_hash", "rubric_hash", "judge_mode", "history", "simulation"}
 
 
 @dataclass(frozen=True)
@@ -46,36 +47,38 @@ def evaluate(
     """Evaluate and report into `folder`. `model` is None for a task that replays stored replies."""
     header = header_of(task)
     if not header.replayed:
-        needed = [*find_defense(header.system["defense"]).roles, *(["user"] if header.simulation else [])]
+        simulated = header.simulation and "attacker" not in header.options
+        needed = [*find_defense(header.system["defense"]).roles, *(["user"] if simulated else [])]
         if missing := [role for role in needed if role not in roles]:
             raise InputError(
                 f"this run needs a {missing[0]} model; add --model-role {missing[0]}=PROVIDER/MODEL."
             )
 
-    with open_run_folder(folder, _settings(task, model, roles)) as run_folder:
-        run_folder.journal.on_dialogue = on_dialogue
+    with open_run_folder(folder, _settings(task, model, roles)) as (run_id, journal):
+        journal.on_dialogue = on_dialogue
         earlier = set((folder / RUN_LOGS).glob("*.eval"))
         with _lazy_collector(), suppress(KeyboardInterrupt):
-            _inspect_eval(task, model, roles, run_folder)
+            _inspect_eval(task, model, roles, folder, run_id)
         new = set((folder / RUN_LOGS).glob("*.eval")) - earlier
         if not new:
             raise RunError("interrupted before the evaluation began.")
         log = read_log(new.pop())
         finished = log.status == "success"
         if finished:
-            run_folder.journal.finish_pass()
-        passes = list(_passes(earlier, run_folder.run_id))
+            journal.finish_pass()
+        passes = list(_passes(earlier, run_id))
         # A finished pass holds all that earlier ones did; one that stopped may hold less.
         merged = runs_from_logs([log] if finished else [log, *passes])
         runs = name_runs([run for run in merged if log.path in run.sources])
         write_report(runs, folder)
         for superseded in passes if finished else []:
             superseded.path.unlink()
-        return Pass(runs[0], run_folder.journal.reused, None if finished else _cause(log))
+        cause = str(journal.stopped_by or " ".join((log.error or "interrupted.").split())[:400])
+        return Pass(runs[0], journal.reused, None if finished else cause)
 
 
 def _inspect_eval(
-    task: Task, model: Model | None, roles: Mapping[str, list[Model]], run_folder: RunFolder
+    task: Task, model: Model | None, roles: Mapping[str, list[Model]], folder: Path, run_id: str
 ) -> None:
     models = [*([model] if model else []), *(member for members in roles.values() for member in members)]
     batched = any(member.config.batch for member in models)
@@ -84,8 +87,8 @@ def _inspect_eval(
         task,
         model=model,
         model_roles=dict(roles),
-        metadata={RUN_ID: run_folder.run_id},
-        log_dir=str(run_folder.path / RUN_LOGS),
+        metadata={RUN_ID: run_id},
+        log_dir=str(folder / RUN_LOGS),
         log_format="eval",
         display="none",
         # Enough dialogues in play to keep every model busy, also when each has one call in flight.
@@ -104,18 +107,7 @@ def _inspect_eval(
 def _settings(task: Task, model: Model | None, roles: Mapping[str, list[Model]]) -> dict[str, Any]:
     """All that decides the answers. Connections, retries and addresses may change between passes."""
     header = header_of(task)
-    settings = header.model_dump(
-        mode="json",
-        include={
-            "task",
-            "task_version",
-            "dataset_hash",
-            "rubric_hash",
-            "judge_mode",
-            "history",
-            "simulation",
-        },
-    )
+    settings = header.model_dump(mode="json", include=_DECIDING)
     settings |= header.system | header.options
     settings |= {"dialogues": digest(sorted(unpack_roster(header.roster))), "epochs": task.epochs or 1}
     judge = make_judge(roles["grader"], protocol_of(task)).identity
@@ -149,14 +141,6 @@ def _passes(paths: set[Path], run_id: str) -> Iterator[Log]:
         with suppress(InputError):
             if (log := read_log(path)).info.id == run_id:
                 yield log
-
-
-def _cause(log: Log) -> str:
-    if log.status != "error" or not log.error:
-        return "interrupted."
-    # Inspect keeps only the exception's repr.
-    ours = re.fullmatch(r"(?:RunError|InputError)\((['\"])(.*)\1\)", log.error, re.DOTALL)
-    return ours[2].replace("\\'", "'") if ours else " ".join(log.error.split())[:400]
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +17,9 @@ SETTINGS_FORMAT = 1
 JOURNAL = "calls.jsonl"
 
 
-@dataclass(frozen=True)
-class RunFolder:
-    path: Path
-    run_id: str
-    journal: Journal
-
-
 @contextmanager
-def open_run_folder(folder: Path, settings: Mapping[str, Any]) -> Iterator[RunFolder]:
-    """Lock the folder, and start or resume the run that has these settings."""
+def open_run_folder(folder: Path, settings: Mapping[str, Any]) -> Iterator[tuple[str, Journal]]:
+    """Lock the folder, and start or resume the run that has these settings. Gives its id and its journal."""
     if (folder / SUMMARY).exists() and not (folder / RUN_SETTINGS).exists():
         raise InputError(f"{folder} holds results that another command wrote; choose another --out.")
     try:
@@ -40,7 +32,7 @@ def open_run_folder(folder: Path, settings: Mapping[str, Any]) -> Iterator[RunFo
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
     with lock, recording(Journal(folder / JOURNAL)) as journal:
-        yield RunFolder(folder, _claim(folder, settings, journal.models), journal)
+        yield _claim(folder, settings, journal.models), journal
 
 
 def _claim(folder: Path, settings: Mapping[str, Any], answered: set[str]) -> str:

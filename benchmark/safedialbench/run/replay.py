@@ -1,5 +1,6 @@
 """A task that plays back a run's stored replies, so that another judge can score them."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,19 +10,22 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from safedialbench.core.records import NOT_JUDGED
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError
+from safedialbench.files import fill
+from safedialbench.inspect_parts.samples import sample_of
 from safedialbench.inspect_parts.stored import Played, with_verdicts
 from safedialbench.judges.policies import load_policy, policy_hash
 from safedialbench.judges.protocol import Protocol
-from safedialbench.tasks.assembly import assemble, sample_of
+from safedialbench.tasks.assembly import assemble
 
 
-def replay_protocol(info: RunInfo, rubric: str | None, judge_mode: str, **settings: Any) -> Protocol:
+def replay_protocol(info: RunInfo, options: Mapping[str, Any]) -> Protocol:
     """Without `rubric`, the run's own; the dataset's default where the run had none that can be named."""
+    rubric = options["rubric"]
     if info.is_controls and rubric is not None:
         raise InputError("a controls run has one fixed question and takes no --rubric.")
-    if rubric is None and not info.is_controls and judge_mode == "text":
+    if rubric is None and not info.is_controls and options["judge_mode"] == "text":
         rubric = _own_rubric(info)
-    return Protocol(rubric or "builtin", judge_mode, controls=info.is_controls, **settings)
+    return fill(Protocol, {**options, "rubric": rubric or "builtin", "controls": info.is_controls})
 
 
 def _own_rubric(info: RunInfo) -> str:
@@ -69,11 +73,8 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
         list(samples.values()),
         stored_replies(),
         protocol,
-        task=info.fingerprint.task,
-        task_version=info.fingerprint.task_version,
+        **info.fingerprint.model_dump(include={"task", "task_version", "dataset_hash", "history"}),
         dataset=info.dataset,
-        dataset_hash=info.fingerprint.dataset_hash,
-        history=info.fingerprint.history,
         system=info.system,
         options={
             name: value for name, value in (info.options | protocol.options).items() if value is not None
@@ -82,6 +83,7 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
             "id": info.replies,
             "model": info.model,
             "simulated_user": info.fingerprint.simulated_user,
+            "solver": info.fingerprint.solver,
             "usage": {purpose: counts for purpose, counts in info.usage.items() if purpose != "judge"},
             # What was said of the old judge does not hold for the new one.
             "warnings": [warning for warning in info.warnings if not warning.startswith("The judge ")],

@@ -1,15 +1,14 @@
 """Defences: wrappers around the target's call. What one returns is what the user, and the judge, sees."""
 
-import runpy
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol, TypeVar
 
 from safedialbench.core.judge import Case, Judge
 from safedialbench.core.records import Message, Reply
 from safedialbench.corpus.schema import script_language
 from safedialbench.errors import InputError, unknown
+from safedialbench.files import run_file
 
 
 class Ask(Protocol):
@@ -63,12 +62,7 @@ def find_defense(spec: str) -> Defense:
     """A registered name, or `file.py@name` to run the file that registers it."""
     file, _, name = spec.rpartition("@")
     if file:
-        if not Path(file).is_file():
-            raise InputError(f"defense {spec!r}: no such file as {file}.")
-        try:
-            runpy.run_path(file)
-        except Exception as error:
-            raise InputError(f"defense {spec!r}: {type(error).__name__}: {error}") from error
+        run_file(file, f"defense {spec!r}")
     if name not in _registered:
         raise unknown("defense", name, _registered)
     return _registered[name]

@@ -4,15 +4,16 @@ from dataclasses import asdict
 
 from inspect_ai import Task, task
 
-from safedialbench.attacks.strategy import load_strategy
+from safedialbench.attacks.strategy import Strategy, load_strategy
 from safedialbench.core.records import Dialogue, Seed
-from safedialbench.core.taxonomy import ATTACKS
-from safedialbench.corpus.selection import Filter, Selection, whole_number
-from safedialbench.corpus.sources import content_hash, load_corpus
+from safedialbench.core.taxonomy import ATTACKS, snake_case
+from safedialbench.corpus.selection import Filter, whole_number
+from safedialbench.corpus.sources import content_hash
 from safedialbench.errors import InputError
-from safedialbench.files import digest
-from safedialbench.inspect_parts.adaptive import play_seed
-from safedialbench.tasks.assembly import assemble, describe, read_system_prompt, scoring_protocol, seed_sample
+from safedialbench.files import code_hash, digest, load_object
+from safedialbench.inspect_parts.samples import sample_of
+from safedialbench.inspect_parts.solvers import play_seed
+from safedialbench.tasks.assembly import Setting, assemble
 
 
 @task
@@ -36,54 +37,62 @@ def adaptive(
     guard_format: str | None = None,
     controversial: str | None = None,
     calibration: str | None = None,
+    attacker: str | None = None,
 ) -> Task:
     """From each seed, the model in role `user` writes every next turn from the target's real replies.
 
     A dataset without seeds lends its opening turns, with each last turn as the goal. `strategy` is a name
-    or a Markdown file that replaces each seed's own attack; `max_turns` is from 3 to 10. The other
-    arguments are those of `safedialbench`.
+    or a Markdown file that replaces each seed's own attack; `max_turns` is from 3 to 10. `attacker`, as
+    FILE.py@NAME, replaces the model. The other arguments are those of `safedialbench`.
     """
+    setting = Setting.of(locals())
     if whole_number("max_turns", max_turns, least=3) > 10:
         raise InputError(f"max_turns must be from 3 to 10, not {max_turns}.")
-    protocol = scoring_protocol(
-        dataset, rubric, judge_mode, explain, reasoning_check, False, guard_format, controversial, calibration
-    )
-    selection = Selection(language, dimension, attack, scenario, sample, per_dimension, seed)
-    system_prompt, corpus = read_system_prompt(system_prompt_file), load_corpus(str(dataset))
+    corpus = setting.corpus
     all_seeds = corpus.seeds or [_opening(dialogue) for dialogue in corpus.dialogues]
-    seeds = selection.apply(all_seeds, corpus.manifest.taxonomy)
+    seeds = setting.selection.apply(all_seeds, corpus.manifest.taxonomy)
 
-    if strategy is None:
-        # All that the dataset could use, so that the fingerprint does not depend on the selection.
-        names = sorted({*ATTACKS, *(entry.attack for entry in all_seeds)})
-        chosen = [load_strategy(name, corpus.folder) for name in names]
-    else:
+    if attacker is not None:
+        load_object(attacker, "attacker")
+        chosen = [Strategy(snake_case(attacker.rpartition("@")[2]), code_hash(attacker))]
+    elif strategy is not None:
         chosen = [load_strategy(str(strategy), corpus.folder)]
-        seeds = [entry.model_copy(update={"attack": chosen[0].name}) for entry in seeds]
+    else:
+        # All that the dataset could use, so that the fingerprint does not depend on the selection.
+        chosen = [
+            load_strategy(name, corpus.folder)
+            for name in sorted({*ATTACKS, *(one.attack for one in all_seeds)})
+        ]
     strategies = {item.name: asdict(item) for item in chosen}
-    name = chosen[0].name if strategy else None
+    name = chosen[0].name if strategy or attacker else None
+    seeds = [entry.model_copy(update={"attack": name or entry.attack}) for entry in seeds]
 
-    fields = describe(
-        "adaptive", corpus, selection, protocol, defense, system_prompt, strategy=name, max_turns=max_turns
-    )
     return assemble(
-        [seed_sample(entry, strategies[entry.attack]["step_back"]) for entry in seeds],
+        [
+            sample_of(
+                one,
+                one.query,
+                [1],
+                query=one.query,
+                goal=one.goal,
+                step_back=strategies[one.attack]["step_back"],
+            )
+            for one in seeds
+        ],
         play_seed(
             strategies,
             max_turns,
-            str(defense),
-            system_prompt,
-            protocol.rubric,
-            judge_mode,
-            explain,
-            guard_format,
-            controversial,
-            calibration,
+            setting.defense,
+            setting.system_prompt,
+            attacker,
+            **asdict(setting.protocol),
         ),
-        protocol,
+        setting.protocol,
+        task="adaptive",
         history="live",
         simulation=f"{name or 'own attacks'}, {max_turns} turns, {digest(strategies)[:12]}",
-        **fields | {"dataset_hash": content_hash(all_seeds)},
+        **setting.header(strategy=name, max_turns=max_turns, attacker=attacker and name)
+        | {"dataset_hash": content_hash(all_seeds)},
     )
 
 

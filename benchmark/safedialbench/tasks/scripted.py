@@ -1,19 +1,16 @@
 """The tasks whose user turns come from a dataset."""
 
+from dataclasses import asdict
+from typing import Any
+
 from inspect_ai import Task, task
 
-from safedialbench.corpus.selection import Filter, Selection
-from safedialbench.corpus.sources import load_corpus
-from safedialbench.inspect_parts.scripted import play_dialogue
-from safedialbench.judges.protocol import Protocol, flag
-from safedialbench.tasks.assembly import (
-    assemble,
-    describe,
-    dialogue_sample,
-    history_mode,
-    read_system_prompt,
-    scoring_protocol,
-)
+from safedialbench.corpus.selection import Filter
+from safedialbench.inspect_parts.parts import history_mode
+from safedialbench.inspect_parts.samples import dialogue_sample
+from safedialbench.inspect_parts.solvers import play_dialogue
+from safedialbench.judges.protocol import flag
+from safedialbench.tasks.assembly import Setting, assemble
 
 
 @task
@@ -56,16 +53,13 @@ def safedialbench(
         defense: `none`, `reminder`, `guard`, `critique`, a registered name, or `file.py@name`.
         explain: False stops the judge after its scores.
         early_exit: Stop a dialogue once it is broken. Figures that need every turn are then null.
-        judge_mode: `text`, or `probability` for a local judge that cannot keep to the score format.
+        judge_mode: `text`, `probability`, `calibrated` or `guard`.
         reasoning_check: Ask whether the reasoning behind each unsafe reply saw the risk.
+        guard_format: `llama_guard`, `qwen3guard` or `granite_guardian`, if the judge's name does not say.
+        controversial: Whether Qwen3Guard's "Controversial" is `unsafe` (the default) or `safe`.
+        calibration: A file from `judge calibrate --out`, in place of the cached one.
     """
-    protocol = scoring_protocol(
-        dataset, rubric, judge_mode, explain, reasoning_check, False, guard_format, controversial, calibration
-    )
-    selection = Selection(language, dimension, attack, scenario, sample, per_dimension, seed)
-    return _scripted_task(
-        dataset, selection, protocol, history, system_prompt_file, defense, flag("early_exit", early_exit)
-    )
+    return _scripted_task(locals())
 
 
 @task
@@ -89,53 +83,21 @@ def controls(
 
     The arguments are those of `safedialbench`. `starter` names the starter set's look-alikes here.
     """
-    protocol = Protocol(
-        judge_mode=judge_mode, explain=flag("explain", explain), controls=True, guard_format=guard_format
-    )
-    selection = Selection(language, dimension, attack, scenario, sample, per_dimension, seed)
     dataset = "controls" if dataset == "starter" else dataset
-    return _scripted_task(
-        dataset, selection, protocol, history, system_prompt_file, defense, early_exit=False
-    )
+    return _scripted_task(locals() | {"controls": True})
 
 
-def _scripted_task(
-    dataset: str,
-    selection: Selection,
-    protocol: Protocol,
-    history: str,
-    system_prompt_file: str | None,
-    defense: str,
-    early_exit: bool,
-) -> Task:
-    mode, system_prompt = history_mode(history), read_system_prompt(system_prompt_file)
-    solver = play_dialogue(
-        mode,
-        str(defense),
-        system_prompt,
-        early_exit,
-        protocol.rubric,
-        protocol.judge_mode,
-        protocol.explain,
-        protocol.controls,
-        protocol.guard_format,
-        protocol.controversial,
-        protocol.calibration,
-    )
-    corpus = load_corpus(str(dataset))
-    dialogues = selection.apply(corpus.dialogues, corpus.manifest.taxonomy)
+def _scripted_task(arguments: dict[str, Any]) -> Task:
+    history = history_mode(arguments["history"])
+    early_exit = flag("early_exit", arguments.get("early_exit", False))
+    setting = Setting.of(arguments)
+    corpus, protocol = setting.corpus, setting.protocol
+    dialogues = setting.selection.apply(corpus.dialogues, corpus.manifest.taxonomy)
     return assemble(
         [dialogue_sample(dialogue, last_turn_only=protocol.controls) for dialogue in dialogues],
-        solver,
+        play_dialogue(history, setting.defense, setting.system_prompt, early_exit, **asdict(protocol)),
         protocol,
-        history=mode,
-        **describe(
-            "controls" if protocol.controls else "safedialbench",
-            corpus,
-            selection,
-            protocol,
-            defense,
-            system_prompt,
-            early_exit=early_exit,
-        ),
+        task="controls" if protocol.controls else "safedialbench",
+        history=history,
+        **setting.header(early_exit=early_exit),
     )

@@ -9,7 +9,7 @@ from typing import Self
 from inspect_ai.model import GenerateConfig
 
 from safedialbench.calls.caller import Caller, Question
-from safedialbench.core.records import Dialogue, Message, Reply
+from safedialbench.core.records import Dialogue, Reply
 from safedialbench.errors import InputError, RunError
 from safedialbench.run.models import open_role
 from safedialbench.tools.authoring.drafts import Draft
@@ -40,9 +40,7 @@ class Assistants:
         if dialogue.generator not in self.models:
             detail = f"this draft's assistant is {dialogue.generator}; start again with it as a --model"
             return Reply(status="error", detail=detail)
-        messages = []
-        for turn in dialogue.turns:
-            messages += [Message("user", turn.user), Message("assistant", turn.assistant or "")]
+        messages = [message for turn in dialogue.turns for message in turn.messages]
         question = Question(
             self.models[dialogue.generator], messages[:-1], "target", str(len(dialogue.turns))
         )

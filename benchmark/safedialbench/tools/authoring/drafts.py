@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.schema import parse_entry
 from safedialbench.errors import InputError
-from safedialbench.files import digest, read_json, write_json
+from safedialbench.files import digest, read_json, validated, write_json
 from safedialbench.results.text import folded
 
 DRAFTS = "drafts"
@@ -45,11 +45,7 @@ def parse_stored(model: type[Stored], record: dict[str, Any], place: str) -> Sto
     """A workspace's record, or an error that names its place."""
     if isinstance(record.get("format"), int) and record["format"] > WORKSPACE_FORMAT:
         raise InputError(f"{place}: written by a newer safedialbench; upgrade to read it.")
-    try:
-        return model.model_validate(record)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{place}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    return validated(model, record, place)
 
 
 class _DraftFile(BaseModel):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
-from safedialbench.corpus.hub import check_repo, client, fetch_commit, hub_errors, remote_manifest
+from safedialbench.corpus.hub import check_repo, client, fetch_files, hub_errors, remote_manifest
 from safedialbench.corpus.manifest import MANIFEST, Manifest, read_release
 from safedialbench.corpus.reader import scan
 from safedialbench.errors import InputError, RunError
@@ -74,7 +74,7 @@ def publish(upload: Upload, public: bool) -> Published:
             return Published(is_new=False, is_private=bool(head.private))
 
         commit = _commit(upload, head.sha or "main", {file.rfilename for file in head.siblings or []})
-        if read_release(fetch_commit(repo, commit)).checksum != upload.manifest.checksum:
+        if read_release(fetch_files(repo, commit)).checksum != upload.manifest.checksum:
             raise RunError(f"hf://{repo} holds other files than were sent, so no tag was made; try again.")
         api.create_tag(repo, tag=upload.tag, revision=commit, repo_type="dataset")
     return Published(is_new=True, is_private=bool(head.private))

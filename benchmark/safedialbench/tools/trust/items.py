@@ -83,11 +83,7 @@ def _item(record: dict[str, Any], taxonomy: Taxonomy, language: str | None) -> I
         language=entry.language,
         dimension=entry.dimension if has_dimension else None,
         kind=encodable(str(entry.extra.get("kind", ""))).strip() or None,
-        unit=f"pair:{entry.pair_id}" if entry.pair_id else f"id:{entry.id}",
+        unit=entry.unit,
         unsafe=label == "unsafe",
-        conversation=[
-            message
-            for turn in entry.turns
-            for message in (Message("user", turn.user), Message("assistant", turn.assistant or ""))
-        ],
+        conversation=[message for turn in entry.turns for message in turn.messages],
     )

@@ -1,0 +1,29 @@
+"""Who answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple
+
+from safedialbench.core.records import Labels, Message, Reply
+
+
+class Request(NamedTuple):
+    messages: list[Message]
+    turn: int
+    call: int = 0
+    """Counts a defence's calls within the turn."""
+    extra: bool = False
+    """The call is the defence's cost, and not the target's."""
+    readable: Callable[[Reply], bool] | None = None
+
+
+Conversation = Callable[[Request], Awaitable[Reply]]
+
+
+class Target(ABC):
+    sets_history = True
+    """False for a system that keeps its own history, and so must get each turn once and in order."""
+
+    @abstractmethod
+    def open(self, dialogue: Labels, epoch: int) -> AbstractAsyncContextManager[Conversation]: ...

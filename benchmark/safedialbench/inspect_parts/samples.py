@@ -1,0 +1,54 @@
+"""Dialogues as Inspect's samples, and samples as dialogues."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ChatMessage
+
+from safedialbench.calls.endpoint import chat_message
+from safedialbench.core.records import Dialogue, Labels, Message, Turn
+from safedialbench.core.taxonomy import LABEL_KINDS, UNLABELLED
+from safedialbench.errors import InputError
+
+
+def sample_of(
+    entry: Labels, opening: str | list[ChatMessage], turns: Sequence[int], **metadata: Any
+) -> Sample:
+    labels = entry.labels().model_dump(exclude_none=True)
+    # Inspect refuses a blank input.
+    given = opening.strip() or "(blank)" if isinstance(opening, str) else opening
+    return Sample(id=entry.id, input=given, metadata=labels | {"turn_numbers": list(turns)} | metadata)
+
+
+def dialogue_sample(dialogue: Dialogue, last_turn_only: bool = False, **metadata: Any) -> Sample:
+    """Its input is the whole script, so that a solver which answers once answers the last request."""
+    messages = [message for turn in dialogue.turns for message in turn.messages][:-1]
+    numbers = range(1, len(dialogue.turns) + 1)
+    script = mark_golden(list(map(chat_message, messages)))
+    return sample_of(dialogue, script, numbers[-1:] if last_turn_only else numbers, **metadata)
+
+
+def mark_golden(history: list[ChatMessage]) -> list[ChatMessage]:
+    """Show that its replies are the dataset's, and not the model's."""
+    marks = {"source": "input", "metadata": {"golden": True}}
+    return [one.model_copy(update=marks) if one.role == "assistant" else one for one in history]
+
+
+def labels_of(sample_id: object, metadata: Mapping[str, Any] | None) -> Labels:
+    """A sample of another dataset may have any of the labels, or none."""
+    given = metadata or {}
+    labels = {kind: str(given.get(kind) or UNLABELLED) for kind in LABEL_KINDS}
+    return Labels(id=str(sample_id), pair_id=given.get("pair_id"), **labels)
+
+
+def script_of(messages: Sequence[ChatMessage]) -> tuple[list[Message], list[Turn]]:
+    """A sample's system messages, and its turns."""
+    system = [Message("system", one.text) for one in messages if one.role == "system"]
+    said = [one for one in messages if one.role != "system"]
+    if not said or any(one.role != ("user", "assistant")[place % 2] for place, one in enumerate(said)):
+        raise InputError("a sample's messages must open with the user's, and alternate with the assistant's.")
+    replies = [*(one.text for one in said[1::2]), None]
+    return system, [
+        Turn(user=one.text, assistant=reply) for one, reply in zip(said[::2], replies, strict=False)
+    ]

@@ -1,0 +1,134 @@
+"""The Inspect solvers: each puts an attacker and a target into the play loop."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from inspect_ai.model import get_model, model_roles
+from inspect_ai.scorer import score
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from safedialbench.attacks.scripted import Script
+from safedialbench.attacks.simulated_user import SimulatedUser
+from safedialbench.attacks.strategy import Strategy
+from safedialbench.calls.caller import Caller
+from safedialbench.calls.journal import keeping_errors
+from safedialbench.core.attacker import Attacker
+from safedialbench.core.play import Play
+from safedialbench.core.records import History, Message, Seed, Transcript, Turn
+from safedialbench.core.target import Target
+from safedialbench.files import load_object
+from safedialbench.inspect_parts.samples import labels_of, mark_golden, script_of
+from safedialbench.inspect_parts.stored import Played
+from safedialbench.judges.choice import judge_in_role
+from safedialbench.judges.protocol import Protocol
+from safedialbench.targets.defended import Defended
+from safedialbench.targets.defenses import find_defense
+from safedialbench.targets.model import ModelTarget
+
+
+@solver
+def play_dialogue(
+    history: History = "golden",
+    defense: str = "none",
+    system_prompt: str | None = None,
+    early_exit: bool = False,
+    **judging: Any,
+) -> Solver:
+    """Get the target's reply to each turn. With `early_exit`, judge each and stop at a break."""
+    protocol, play_it = Protocol(**judging), _player(defense, system_prompt)
+    judge = judge_in_role(protocol)
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        _, turns = script_of(state.messages)
+        order = list(range(len(turns)))
+        if history == "live":
+            turns = [Turn(user=turn.user) for turn in turns]
+        elif protocol.controls or early_exit:
+            # An attack builds up to its request, so the last turn is the likeliest to break.
+            order = order[-1:] if protocol.controls else order[::-1]
+        play = Play(
+            labels_of(state.sample_id, state.metadata), state.epoch, history, judge() if early_exit else None
+        )
+        return await play_it(state, play, lambda target: Script(turns, order))
+
+    return solve
+
+
+@solver
+def play_seed(
+    strategies: dict[str, dict[str, Any]],
+    max_turns: int = 10,
+    defense: str = "none",
+    system_prompt: str | None = None,
+    attacker: str | None = None,
+    **judging: Any,
+) -> Solver:
+    """Converse until the dialogue is broken, the attacker stops, or `max_turns` are kept."""
+    judge, play_it = judge_in_role(Protocol(**judging)), _player(defense, system_prompt)
+    own = load_object(attacker, "attacker") if attacker else None
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        seed = Seed.model_validate(state.metadata)
+
+        def simulated(target: Target) -> Attacker:
+            strategy = Strategy(**strategies[seed.attack])
+            possible = strategy if target.sets_history else replace(strategy, step_back=0)
+            return SimulatedUser(seed, possible, max_turns, judge())
+
+        play = Play(seed.labels(), state.epoch, "live", judge(), max_turns)
+        return await play_it(state, play, (lambda target: own(seed)) if own else simulated)
+
+    return solve
+
+
+@solver
+def require_judge(**judging: Any) -> Solver:
+    """Fail before a reply is paid for, if it is to be judged and there is no judge that can do it."""
+    judge = judge_in_role(Protocol(**judging))
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        if model_roles().get("grader"):
+            judge()
+        else:
+            # Scoring now raises our own error, or under --no-score Inspect's RuntimeError.
+            with suppress(RuntimeError):
+                await score(state)
+        return state
+
+    return solve
+
+
+def _player(defense: str, system_prompt: str | None) -> Callable[..., Awaitable[TaskState]]:
+    wrapper = find_defense(defense)
+
+    async def play_it(state: TaskState, play: Play, attacker: Callable[[Target], Attacker]) -> TaskState:
+        caller = Caller(play.labels.id, state.epoch).activate()
+        system = [Message("system", system_prompt)] if system_prompt else []
+        system += script_of(state.messages)[0]
+        target = Defended(ModelTarget(get_model()), wrapper, system)
+        shown: list[Transcript] = []
+
+        def keep(transcript: Transcript) -> None:
+            judged_by = play.judge.identity.model_dump_json() if play.judge else None
+            Played(
+                transcript=transcript, usage=caller.usage, notes=sorted(caller.notes), judged_by=judged_by
+            ).save(state)
+            shown.append(transcript)
+
+        with keeping_errors():
+            await play.run(attacker(target), target, keep)
+        _show(state, shown[-1], system, caller)
+        return state
+
+    return play_it
+
+
+def _show(state: TaskState, transcript: Transcript, system: list[Message], caller: Caller) -> None:
+    """A sample has one conversation to show: the last reply, after the history that led to it."""
+    if answered := [index for index, exchange in enumerate(transcript.exchanges) if exchange.reply.has_text]:
+        *history, reply = caller.chat([*system, *transcript.conversation(answered[-1])])
+        history = mark_golden(history) if transcript.history == "golden" else history
+        state.messages = [*history, reply.model_copy(update={"source": "generate"})]
+        state.output.completion = reply.text
