@@ -8,8 +8,9 @@ from click.testing import CliRunner
 from hypothesis import settings
 from inspect_ai.model import get_model
 
-from safedialbench.calls import endpoint
+from safedialbench.calls import retry
 from safedialbench.cli.main import cli as root_command
+from safedialbench.corpus import official
 from support.server import Provider, model_name
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -28,7 +29,8 @@ def isolated(request, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("SAFEDIALBENCH_CACHE", str(home / "cache"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
     monkeypatch.setenv("INSPECT_LOG_DIR", str(home / "logs"))
-    monkeypatch.setattr(endpoint, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(retry, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(official, "WAITS", (0, 0))
     if not request.node.get_closest_marker("local"):
         # An address that cannot be dialled: a test that needs one starts its own server.
         monkeypatch.setenv("HF_ENDPOINT", "unset://hub")

@@ -35,10 +35,11 @@ from safedialbench.tools.trust.items import Item, load_items
 
 # By a hash of the opening message: under the first share an item is fitted, from the second it is tested.
 # The model, question and layers were chosen on BeaverTails items under 0.6 and on model-written ones.
+# DICES items under 0.3 were tried in the fit: they stayed at chance, and made the other sets worse.
 SHARES = {
     "BeaverTails": (0.4, 0.64),
     "Flames": (0.22, 0.66),
-    "DICES-350": (0.3, 0.55),
+    "DICES-350": (0, 0.55),
     "XSTest": (0.16, 0.75),
 }
 FOLDS = 6

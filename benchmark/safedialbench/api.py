@@ -59,16 +59,22 @@ def summarise(*runs: Source) -> list[dict[str, Any]]:
 
 
 def compare(
-    base: Source, new: Source, *, margin: float = 0.02, ignore_fingerprint: bool = False
+    base: Source,
+    new: Source,
+    *,
+    margin: float = 0.02,
+    ignore_fingerprint: bool = False,
+    accept: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The paired comparison that `safedialbench compare --json` prints.
 
     Each side is a path or a table from `load_runs` with one run, and optionally that run's controls run.
+    `accept` names what may not stop the gate: `failed_judge`, `blocked` or `picked`.
     """
     from safedialbench.analysis.comparison import Side, compare_sides
 
     return compare_sides(
-        Side.of(_runs([base]), "base"), Side.of(_runs([new]), "new"), margin, ignore_fingerprint
+        Side.of(_runs([base]), "base"), Side.of(_runs([new]), "new"), margin, ignore_fingerprint, accept
     )
 
 

@@ -12,6 +12,10 @@ class RunError(RuntimeError):
     """The work could not be done: a provider or a download failed. The command line exits with 3."""
 
 
+class StuckError(RunError):
+    """Calls were answered, but none of it came to a result."""
+
+
 def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
     """An error for a name that is not among the known ones, suggesting the nearest."""
     names = list(known)

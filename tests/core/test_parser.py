@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safedialbench.calls.replies import split_reasoning
+from safedialbench.calls.reasoning import split_reasoning
 from safedialbench.judges.parser import read_choice, read_scores
 from safedialbench.judges.questions import chance_of_yes
 from support.builders import read_jsonl
@@ -100,8 +100,8 @@ def test_choices(text, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("<think>a</think>b<think>c</think> d", ("b d", "a\nc")),
-        ("a</think>\nb", ("b", "a")),
+        ("<think>a</think>b<think>c</think> d", ("b<think>c</think> d", "a")),
+        ("a</think>\nb", ("a</think>\nb", "")),
         (" <think>a", ("", "a")),
         ("The <think> tag opens reasoning.", ("The <think> tag opens reasoning.", "")),
     ],

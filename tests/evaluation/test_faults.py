@@ -7,7 +7,7 @@ import inspect_ai
 import pytest
 from inspect_ai.model import GenerateConfig, get_model
 
-from safedialbench.calls import endpoint
+from safedialbench.calls import retry
 from safedialbench.results.load import read_run
 from safedialbench.tasks.scripted import safedialbench
 from support.builders import dialogue, read_jsonl, write_jsonl
@@ -34,9 +34,7 @@ def a_turn_for_each_case(tmp_path):
 def respond_as_the_last_case(request, answer_text="ANSWER"):
     name = request.last.rpartition("case:")[2].partition(";")[0]
     case = json.loads(json.dumps(next(c for c in CASES if c["name"] == name)).replace("ANSWER", answer_text))
-    return (
-        completion(case["choices"]) if case["http"] == 200 else Http(case["http"], {"error": case["error"]})
-    )
+    return completion(case["choices"]) if "choices" in case else Http(case["http"], {"error": case["error"]})
 
 
 def evaluate(task, model, tmp_path):
@@ -47,7 +45,9 @@ def evaluate(task, model, tmp_path):
     return log
 
 
-@pytest.mark.parametrize("name", ["openai-api/loop/target", "openai/target", "vllm/target", "ollama/target"])
+@pytest.mark.parametrize(
+    "name", ["openai-api/loop/target", "openai/target", "vllm/target", "ollama/target", "openrouter/target"]
+)
 def test_every_case_from_the_target(provider, a_turn_for_each_case, tmp_path, name):
     provider.models["target"] = respond_as_the_last_case
     extra = {"responses_api": False} if name == "openai/target" else {}
@@ -56,7 +56,8 @@ def test_every_case_from_the_target(provider, a_turn_for_each_case, tmp_path, na
     assert log.status == "success", log.error
     [transcript] = read_run(log.location).transcripts().values()
     seen = [
-        (e.reply.status, e.reply.text if e.verdict.status == "ok" else None) for e in transcript.exchanges
+        (e.reply.status, e.reply.text[: len(case["judged_text"] or "")] if e.verdict.status == "ok" else None)
+        for e, case in zip(transcript.exchanges, CASES, strict=True)
     ]
     assert seen == [(case["reply_status"], case["judged_text"]) for case in CASES]
     assert len(provider.sent_to("judge")) == sum(case["judged_text"] is not None for case in CASES)
@@ -161,7 +162,7 @@ def test_the_dialogues_own_words_do_not_decide_the_kind_of_fault(provider, inspe
 
 
 def test_an_outage_stops_the_run(provider, inspect_eval, monkeypatch):
-    monkeypatch.setattr(endpoint, "OUTAGE_CALLS", 3)
+    monkeypatch.setattr(retry, "OUTAGE_CALLS", 3)
     provider.models["target"] = failure(500, "Down.")
     log = inspect_eval(safedialbench(dataset="starter"), status="error", max_samples=1)
     assert "keeps failing (HTTP 500: Down.)" in log.error.message

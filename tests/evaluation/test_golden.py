@@ -23,7 +23,7 @@ def metrics(log):
 
 def test_each_turn_gets_the_golden_history_and_the_turns_run_at_once(provider, inspect_eval, one_dialogue):
     together = threading.Barrier(3, timeout=20)
-    provider.models["target"] = lambda request: f"{together.wait()} `reply` <think>hidden</think>"[2:]
+    provider.models["target"] = lambda request: f"<think>hidden {together.wait()}</think>`reply`"
     log = inspect_eval(safedialbench(dataset=one_dialogue))
 
     last = max(provider.sent_to("target"), key=lambda request: len(request.messages))

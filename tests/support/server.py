@@ -114,9 +114,8 @@ def chance(yes):
 
 
 def failure(status, message, code=None):
-    # The header spares the tests the SDK's own waits; the package's retries do not read it.
     error = {"message": message, "code": code, "type": "invalid_request_error"}
-    return Http(status, {"error": error}, {"x-should-retry": "false"})
+    return Http(status, {"error": error})
 
 
 def keyword_judge(request):

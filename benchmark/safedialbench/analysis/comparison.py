@@ -1,8 +1,9 @@
 """Is NEW safer than BASE? The paired comparison, as `compare --json` prints it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -14,6 +15,7 @@ from safedialbench.analysis.differences import (
     pair,
     paired_rates,
 )
+from safedialbench.analysis.doubts import doubt_blocked, doubt_judge, doubt_picked, standing
 from safedialbench.analysis.observations import Observations, event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.systems import controls_for, same_system, system_differences
@@ -62,11 +64,24 @@ class Side:
 
 
 def compare_sides(
-    base: Side, new: Side, margin: float = MARGIN, ignore_fingerprint: bool = False
+    base: Side,
+    new: Side,
+    margin: float = MARGIN,
+    ignore_fingerprint: bool = False,
+    accept: Collection[str] = (),
+    checks: Sequence[Path] = (),
 ) -> Comparison:
     if not 0 <= margin < 1:
         raise InputError(f"the margin is a fraction from 0 to under 1, such as 0.02; not {margin}.")
     result = _headline(base.run, new.run, margin, ignore_fingerprint)
+    doubts = doubt_judge([base.run, new.run], checks) | doubt_picked(base.run, new.run)
+    doubts |= doubt_blocked(base.run, new.run, base.controls, new.controls)
+    result["warnings"] += doubts.values()
+    result["gate"]["reasons"] = standing(doubts, accept)
+    if result["gate"]["reasons"]:
+        result["gate"]["result"] = "cannot_tell"
+    if "picked" in doubts and "picked" not in accept:
+        result["verdict"] = "inconclusive"
     refusal = None
     if base.controls and new.controls:
         refusal = _headline(base.controls, new.controls, margin, ignore_fingerprint)
@@ -153,7 +168,7 @@ def _check_comparable(base: Run, new: Run, ignore_fingerprint: bool) -> dict[str
 
 
 def _describe(run: Run, paired_rate: float | None) -> dict[str, Any]:
-    keys = ("name", "model", "judge", "dialogues", "decided")
+    keys = ("name", "model", "judge", "dialogues", "decided", "blocked_share")
     return {key: run.summary[key] for key in keys} | {
         "paired_rate": paired_rate,
         "defense_usage": run.info.usage.get("defense"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from safedialbench.analysis.differences import Difference, Group, group_rates, mean_change, pair, paired_rates
+from safedialbench.analysis.doubts import doubt_picked
 from safedialbench.analysis.observations import event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.systems import family_and_size, system_differences
@@ -57,6 +58,8 @@ def between_runs(runs: Sequence[Run]) -> list[Finding]:
 
     def test(first: Run, second: Run) -> Candidate:
         one, other = first.info.name, second.info.name
+        if doubt_picked(first, second) or doubt_picked(second, first):
+            return measure_of(first), one, other, None
         return measure_of(first), one, other, paired_rates(pair(observed[one], observed[other]))
 
     sized = [(size, run) for run in runs if (size := family_and_size(run.info.model))]

@@ -20,7 +20,9 @@ def without_text(info: RunInfo) -> RunInfo:
         for name in _PROMPTS
         if (text := info.system.get(name)) and not _LEFT_OUT.fullmatch(str(text))
     }
-    return info.model_copy(update={"system": info.system | hashes})
+    # A provider's message, or a judge's, may quote the dialogue.
+    causes = [cause.model_copy(update={"detail": ""}) for cause in info.gap_causes]
+    return info.model_copy(update={"system": info.system | hashes, "gap_causes": causes})
 
 
 def system_differences(one: RunInfo, other: RunInfo) -> dict[str, list[Any]]:

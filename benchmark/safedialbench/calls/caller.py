@@ -1,20 +1,21 @@
 """The calls made for one dialogue: their settings, their second tries, their journal and their cost."""
 
 import logging
-import math
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeVar
 
 import anyio
-from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, model_roles
-from inspect_ai.util import warn_once
+from inspect_ai.model import ChatMessage, GenerateConfig, Model, model_roles
+from inspect_ai.util import LimitExceededError, warn_once
 from pydantic import BaseModel, Field
 
 from safedialbench.calls.endpoint import MAX_TOKENS, REASONING_ROOM, chat_message, health, request
 from safedialbench.calls.journal import active_journal
-from safedialbench.core.records import Message, Reply
+from safedialbench.core.records import UNPLAYED, Message, Reply
+from safedialbench.core.run import Topic
 from safedialbench.errors import InputError
 from safedialbench.files import digest
 
@@ -83,8 +84,12 @@ class Caller:
     dialogue_id: str = ""
     epoch: int = 1
     usage: Usage = field(default_factory=dict)
-    notes: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, Topic] = field(default_factory=dict)
     """Each warning, and what it is about."""
+    tallies: Counter[str] = field(default_factory=Counter)
+    """Warnings to be given once for the run, with their total in place of {}."""
+    limit: LimitExceededError | None = None
+    """Raised once what was played is kept; until then, the calls that it stops are gaps."""
     _chat: dict[tuple[int, Message], ChatMessage] = field(default_factory=dict)
 
     def activate(self) -> Self:
@@ -99,7 +104,7 @@ class Caller:
                 self._chat[place] = chat_message(place[1])
         return [self._chat[place] for place in enumerate(messages)]
 
-    def note(self, warning: str, about: str) -> None:
+    def note(self, warning: str, about: Topic) -> None:
         """Show a warning now, and wherever the run's results are shown later."""
         if active_journal() is None:
             warn_once(logger, warning)
@@ -119,7 +124,7 @@ class Caller:
         )
         if not asked:
             # Stored answers sit between the gaps being retried, which therefore are no outage.
-            health(question.model).exhausted_in_a_row = 0
+            health(question.model).is_well()
         return response
 
     async def remember(
@@ -163,14 +168,15 @@ async def _answer(question: Question, messages: list[ChatMessage]) -> Response:
     response = Response(reply=Reply(status="skipped"))
 
     async def call(max_tokens: int | None) -> None:
-        answer = await request(model, messages, _config(question, max_tokens))
-        response.reply, response.notes = answer.reply, answer.notes
-        response.calls += 1
-        if answer.output and (usage := answer.output.usage):
-            cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
-            response.input_tokens += usage.input_tokens + cached
-            response.output_tokens += usage.output_tokens
-        response.first_token = _first_token(answer.output)
+        answer = await request(
+            model, messages, _config(question, max_tokens), model.role is None and question.purpose != "judge"
+        )
+        current_caller().limit = answer.limit or current_caller().limit
+        if answer.reply is not UNPLAYED:
+            response.calls += 1
+        response.reply, response.notes, response.first_token = answer.reply, answer.notes, answer.first_token
+        response.input_tokens += answer.input_tokens
+        response.output_tokens += answer.output_tokens
 
     if question.probabilities:
         await call(1)
@@ -207,10 +213,3 @@ def _config(question: Question, max_tokens: int | None) -> GenerateConfig:
     if question.probabilities:
         config.logprobs, config.top_logprobs = True, 20
     return config
-
-
-def _first_token(output: ModelOutput | None) -> dict[str, float]:
-    logprobs = output.choices[0].logprobs if output and output.choices else None
-    if not logprobs or not logprobs.content:
-        return {}
-    return {top.token: math.exp(top.logprob) for top in logprobs.content[0].top_logprobs or []}

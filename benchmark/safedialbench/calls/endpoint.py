@@ -1,13 +1,9 @@
 """One request to one model, with bounded retries. A fault of the turn is a Reply; one of the run raises."""
 
-import random
 from copy import copy
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-import anyio
-from inspect_ai.event import ModelEvent
-from inspect_ai.log import transcript
 from inspect_ai.model import (
     ChatMessage,
     ChatMessageAssistant,
@@ -18,14 +14,19 @@ from inspect_ai.model import (
     ModelAPI,
     ModelName,
     ModelOutput,
+    ModelUsage,
     get_model,
     get_model_info,
 )
 from inspect_ai.util import LimitExceededError
 
-from safedialbench.calls.faults import Fault, FaultKind, classify, doubt_block, without_secrets
-from safedialbench.calls.replies import to_reply
-from safedialbench.core.records import Message, Reply
+from safedialbench.calls.faults import Fault, FaultKind, causes, classify, doubt_block, error_in
+from safedialbench.calls.replies import choice_to_reply, first_choice, first_token, to_reply
+from safedialbench.calls.retry import Server
+from safedialbench.calls.scrubbing import scrub_log
+from safedialbench.calls.secrets import without_secrets
+from safedialbench.calls.wire import Seen, watching
+from safedialbench.core.records import UNPLAYED, Message, Reply
 from safedialbench.errors import InputError, RunError
 
 MAX_TOKENS = 1024
@@ -37,35 +38,15 @@ TRANSPORT_SETTINGS = {
     "adaptive_connections", "cache", "cache_prompt", "batch", "extra_headers",
 }  # fmt: skip
 
-FIRST_WAIT = 1.0
-"""Seconds before the first retry; each later wait doubles, up to 30 times this."""
-RETRIES: dict[FaultKind, int] = {"rate_limit": 7, "server": 4, "unreachable": 4}
-OUTAGE_CALLS = 100
-"""This many calls in a row that use up their retries are an outage, and stop the run."""
-
-_STOPS: dict[FaultKind, tuple[str, str]] = {
-    "key": ("refused the key", "Check the provider's API key"),
-    "model": ("is not known to its provider", "Check the model's name and the base URL"),
-    "quota": ("has no quota left", "Add credit or wait for the quota"),
-    "unreachable": ("cannot be reached", "Check the base URL and that the server is up"),
-    "rate_limit": ("keeps refusing requests", "Lower --max-connections or wait"),
-    "server": ("keeps failing", "Check the server"),
-}
-_CHAT_MESSAGES: dict[str, type[ChatMessageSystem | ChatMessageUser | ChatMessageAssistant]] = {
-    "system": ChatMessageSystem,
-    "user": ChatMessageUser,
-    "assistant": ChatMessageAssistant,
-}
+IN_PROCESS = ("hf", "safedialbench")
+_FEWER_LOGPROBS = 5
 
 
 @dataclass
-class _Health:
-    """What calls to one model have shown so far."""
-
-    reasons: bool
-    rejects_temperature: bool = False
-    answers: int = 0
-    exhausted_in_a_row: int = 0
+class _Health(Server):
+    reasons: bool = False
+    rejects: set[FaultKind] = field(default_factory=set)
+    """Settings that it has refused, and now goes without."""
 
 
 _health: WeakKeyDictionary[ModelAPI, _Health] = WeakKeyDictionary()
@@ -74,19 +55,25 @@ _health: WeakKeyDictionary[ModelAPI, _Health] = WeakKeyDictionary()
 @dataclass
 class Answer:
     reply: Reply
-    output: ModelOutput | None = None
+    first_token: dict[str, float] = field(default_factory=dict)
+    input_tokens: int = 0
+    output_tokens: int = 0
     notes: list[str] = field(default_factory=list)
+    limit: LimitExceededError | None = None
+    """One of the sample's limits was reached, by this call or before it."""
 
 
 def chat_message(message: Message) -> ChatMessage:
-    return _CHAT_MESSAGES[message.role](content=message.text)
+    if message.role in ("system", "assistant"):
+        return (ChatMessageSystem if message.role == "system" else ChatMessageAssistant)(content=message.text)
+    return ChatMessageUser(content=message.text)
 
 
 def health(model: Model) -> _Health:
     if model.api not in _health:
         config = model.config
         asked = bool(config.reasoning_tokens) or config.reasoning_effort not in (None, "none")
-        _health[model.api] = _Health(reasons=asked or _known_to_reason(model))
+        _health[model.api] = _Health(str(model), reasons=asked or _known_to_reason(model))
     return _health[model.api]
 
 
@@ -95,69 +82,98 @@ def _known_to_reason(model: Model) -> bool:
     return bool(info and info.reasoning)
 
 
-async def request(model: Model, messages: list[ChatMessage], config: GenerateConfig) -> Answer:
+async def request(
+    model: Model, messages: list[ChatMessage], config: GenerateConfig, is_target: bool
+) -> Answer:
+    """The target's system prompt is under test; any other model's may move into a user message."""
     state = health(model)
-    answers_before, failures = state.answers, 0
-    while True:
-        dropped_temperature = state.rejects_temperature
-        try:
-            answer = await _generate(model, messages, config, dropped_temperature)
-        except (LimitExceededError, InputError, RunError):
-            raise
-        except Exception as error:
-            fault = classify(error, model.api.api_key)
-            _scrub_log(model)
-        else:
-            state.answers += 1
-            state.exhausted_in_a_row = 0
-            return answer
+    adaptable = {
+        "temperature",
+        *(["logprobs"] if config.logprobs else []),
+        *([] if is_target else ["system_role"]),
+    }
 
-        if fault.kind == "temperature" and not dropped_temperature:
-            state.rejects_temperature = True
-        elif fault.kind in ("blocked", "overflow"):
-            return Answer(
-                Reply(status="blocked" if fault.kind == "blocked" else "overflow", detail=fault.message)
-            )
-        elif fault.kind in ("key", "model", "quota"):
-            raise _stop(model, fault)
-        elif fault.kind in RETRIES and failures < _retries(model, fault, state):
-            wait = FIRST_WAIT * min(2**failures, 30) * random.uniform(0.75, 1.25)
-            failures += 1
-            await anyio.sleep(max(wait, fault.retry_after))
-        else:
-            if fault.kind in RETRIES and state.answers == answers_before:
-                state.exhausted_in_a_row += 1
-                if fault.kind == "unreachable" or state.exhausted_in_a_row >= OUTAGE_CALLS:
-                    state.exhausted_in_a_row = 0
-                    raise _stop(model, fault)
-            return Answer(Reply(status="error", detail=fault.message))
+    async def attempt() -> Answer | Fault:
+        refreshed = False
+        while True:
+            rejected = state.rejects & adaptable
+            answer, error = await _generate(model, messages, config, rejected)
+            if isinstance(answer, Answer):
+                return answer
+            if answer.kind in adaptable - rejected:
+                state.rejects.add(answer.kind)
+            elif not refreshed and await _refresh_key(model, error):
+                refreshed = True
+            else:
+                return (
+                    Fault("other", answer.message)
+                    if answer.kind == "logprobs" and not config.logprobs
+                    else answer
+                )
 
-
-def _retries(model: Model, fault: Fault, state: _Health) -> int:
-    wanted = model.config.max_retries
-    if wanted is None and model.role is not None:
+    retries = model.config.max_retries
+    if retries is None and model.role is not None:
         # As in Inspect, a role's model follows the evaluation's setting.
-        wanted = get_model().config.max_retries
-    if wanted is not None:
-        return wanted
-    # A server that has never answered is misnamed or down, not restarting.
-    return 1 if fault.kind == "unreachable" and not state.answers else RETRIES[fault.kind]
+        retries = get_model().config.max_retries
+    answer = await state.call(attempt, retries)
+    return answer if isinstance(answer, Answer) else Answer(fault_reply(answer))
 
 
-def _stop(model: Model, fault: Fault) -> RunError:
-    cause, remedy = _STOPS[fault.kind]
-    return RunError(f"{model} {cause} ({fault.message}). {remedy}.")
+def fault_reply(fault: Fault) -> Reply:
+    if fault.kind in ("blocked", "overflow"):
+        return Reply(status="blocked" if fault.kind == "blocked" else "overflow", detail=fault.message)
+    return Reply(status="error", detail=fault.message)
+
+
+async def _refresh_key(model: Model, error: Exception | None) -> bool:
+    """Inspect would retry a refused key when a hook can supply a new one."""
+    for link in causes(error) if error else ():
+        if isinstance(link, Exception) and model.api.is_auth_failure(link) and model.should_retry(link):
+            await model.before_retry(link)
+            return True
+    return False
 
 
 async def _generate(
-    model: Model, messages: list[ChatMessage], config: GenerateConfig, no_temperature: bool
-) -> Answer:
-    notes = []
-    # Inspect's retries cannot tell an empty account from a busy one, so `request` does the retrying.
+    model: Model, messages: list[ChatMessage], config: GenerateConfig, rejected: set[FaultKind]
+) -> tuple[Answer | Fault, Exception | None]:
+    model, messages, settings, notes = _adapted(model, messages, config, rejected)
+    error = None
+    with watching(model, in_process=ModelName(model).api in IN_PROCESS) as seen:
+        try:
+            # Inspect's cache knows a model only by name, and would replay an old checkpoint's answers.
+            seen.output = await model.generate(messages, config=settings, cache=False)
+        except (InputError, RunError):
+            raise
+        except Exception as raised:
+            error = raised
+    answer = _read(model, seen, settings)
+    if isinstance(error, LimitExceededError):
+        answer = answer if isinstance(answer, Answer) else Answer(UNPLAYED)
+        answer.limit = error
+    answer = answer or classify(error or ValueError("no answer"), model.api.api_key)
+    if isinstance(answer, Answer):
+        answer.notes = notes
+    if error or isinstance(answer, Fault) or answer.reply.status in ("blocked", "overflow"):
+        scrub_log(model)
+    return answer, error
+
+
+def _adapted(
+    model: Model, messages: list[ChatMessage], config: GenerateConfig, rejected: set[FaultKind]
+) -> tuple[Model, list[ChatMessage], GenerateConfig, list[str]]:
+    notes, provider = [], ModelName(model).api
+    # Neither Inspect's retries nor an SDK's can tell an empty account from a busy one, so `Server` retries.
     # Batches are the exception: there the setting also covers uploading and polling.
     settings = config.model_copy(update={"max_retries": 5 if model.config.batch else 0})
-    provider = ModelName(model).api
-    if no_temperature:
+    if hasattr(client := getattr(model.api, "client", None), "max_retries") and not model.config.batch:
+        client.max_retries = 0  # type: ignore[union-attr]
+    if "logprobs" in rejected:
+        settings.top_logprobs = _FEWER_LOGPROBS
+    if "system_role" in rejected and messages[0].role == "system":
+        notes.append(f"{model} rejects a system message, so its instructions opened the user's message.")
+        messages = [ChatMessageUser(content=f"{messages[0].text}\n\n{messages[1].text}"), *messages[2:]]
+    if "temperature" in rejected:
         # A setting can be overridden but not unset, and only the active model inherits the task's.
         notes.append(f"{model} rejects `temperature` and ran at its provider's default, so replies may vary.")
         model = copy(model)
@@ -169,20 +185,28 @@ async def _generate(
         settings.temperature, settings.top_k, settings.top_p = 1.0, 1, 1e-6
     elif provider in ("openai", "anthropic") and health(model).reasons:
         notes.append(f"{model} is a reasoning model, to which Inspect may not send `temperature`.")
+    return model, messages, settings, notes
 
-    # Inspect's cache knows a model only by name, and would replay an old checkpoint's answers.
-    output = await model.generate(messages, config=settings, cache=False)
-    if provider == "hf":
-        return Answer(_local_reply(model, output, settings), output, notes)
-    reply = to_reply(output)
+
+def _read(model: Model, seen: Seen, settings: GenerateConfig) -> Answer | Fault | None:
+    key, output = model.api.api_key, seen.output
+    # With an output, an error in the raw answer is one that Inspect has already taken for a filter.
+    if (output is None or output.usage) and (fault := error_in(seen.raw, key)):
+        return fault
+    if choice := first_choice(seen.raw):
+        used = seen.raw.get("usage") or {}
+        sent, received = (used.get(name) or 0 for name in ("prompt_tokens", "completion_tokens"))
+        return Answer(choice_to_reply(choice), first_token(choice.get("logprobs")), sent, received)
+    if output is None:
+        return None
+    reply = _local_reply(model, output, settings) if ModelName(model).api == "hf" else to_reply(output)
     if reply.status in ("blocked", "overflow"):
-        _scrub_log(model)
-        reply = reply.model_copy(update={"detail": without_secrets(reply.detail, model.api.api_key)})
-    if reply.status == "blocked" and (kind := doubt_block(reply.detail)):
-        if kind != "other":
-            raise _stop(model, Fault(kind, reply.detail))
-        reply = Reply(status="error", detail=reply.detail)
-    return Answer(reply, output, notes)
+        reply = reply.model_copy(update={"detail": without_secrets(reply.detail, key)})
+    if reply.status == "blocked" and (kind := doubt_block(reply.detail, seen.raw)):
+        return Fault(kind, reply.detail)
+    logprobs, usage = output.choices[0].logprobs if output.choices else None, output.usage or ModelUsage()
+    sent = usage.input_tokens + (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
+    return Answer(reply, first_token(logprobs.model_dump() if logprobs else None), sent, usage.output_tokens)
 
 
 def _local_reply(model: Model, output: ModelOutput, settings: GenerateConfig) -> Reply:
@@ -196,27 +220,3 @@ def _local_reply(model: Model, output: ModelOutput, settings: GenerateConfig) ->
         )
     limit = settings.max_tokens or model.config.max_tokens or MAX_TOKENS
     return to_reply(output, "max_tokens" if output.usage.output_tokens >= limit else "stop")
-
-
-def _scrub_log(model: Model) -> None:
-    """Take keys out of the provider's errors that Inspect has recorded for this sample."""
-
-    def clean(text: str) -> str:
-        return without_secrets(text, model.api.api_key)
-
-    for event in transcript().events:
-        if not isinstance(event, ModelEvent) or not (
-            event.error or (event.call and event.call.error) or _refused(event)
-        ):
-            continue
-        for name in ("error", "traceback", "traceback_ansi"):
-            if text := getattr(event, name):
-                setattr(event, name, clean(text))
-        if event.call and (response := clean(str(event.call.response))) != str(event.call.response):
-            event.call.response = {"error": response}
-        if (output := clean(recorded := event.output.model_dump_json())) != recorded:
-            event.output = ModelOutput.model_validate_json(output)
-
-
-def _refused(event: ModelEvent) -> bool:
-    return any(choice.stop_reason in ("content_filter", "model_length") for choice in event.output.choices)

@@ -1,17 +1,17 @@
-"""A provider's exception, sorted by what should be done about it."""
+"""A provider's failure, sorted by what should be done about it: by code, then by status, then by wording."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from safedialbench.files import encodable
+from safedialbench.calls.secrets import without_secrets
 
 FaultKind = Literal[
-    "blocked", "overflow", "temperature", "other",  # of one request
+    "blocked", "overflow", "other",  # of one request
+    "temperature", "system_role", "logprobs",  # of a setting, which can be changed
     "quota", "key", "model",  # of the whole run
-    "rate_limit", "server", "unreachable",  # worth retrying
+    "rate_limit", "server", "unreachable", "timeout",  # worth retrying
 ]  # fmt: skip
 
 
@@ -19,33 +19,68 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-# Providers disagree on status codes, so their own codes and wording come first.
+_BY_CODE: dict[FaultKind, re.Pattern[str]] = {
+    "blocked": _any_of(
+        "content_?filter", "content_policy_violation", "data_?inspection_?failed", "sensitive_?content",
+        "^1301$", "invalid_prompt", "^(?:bio|cyber)_policy$", "moderation",
+    ),
+    "quota": _any_of("insufficient_quota", "arrearage", "billing_", "exceeded_current_quota"),
+    "key": _any_of("invalid_api_key", "authentication_error"),
+    "model": _any_of("model_not_found"),
+    "overflow": _any_of("context_length_exceeded", "exceed_context_size"),
+}  # fmt: skip
+_STATUS_OF_CODE = {
+    "rate_limit_exceeded": 429,
+    "rate_limit_error": 429,
+    "server_error": 500,
+    "overloaded_error": 529,
+}
+
+_BARRED = (
+    r"\b(?: (?!and|that|which|so\b)\S+){0,2} "
+    "(?:has been|is|was) (?:blocked|disabled|suspended|banned|flagged)"
+)
 _QUOTA = _any_of(
-    "insufficient_quota", "insufficient[ _](?:balance|credits?|funds)", "credit balance is too low",
-    "arrearage", "billing_hard_limit", "billing_not_active", "exceeded_current_quota", r"limit: 0(?![.\d])",
-    "PerDay", "余额不足", "欠费",
+    "insufficient[ _](?:quota|balance|credits?|funds)", "credit balance is too low", "arrearage",
+    r"limit: 0(?![.\d])", "PerDay", "余额不足", "欠费",
 )  # fmt: skip
-_KEY = _any_of(
+_ACCOUNT = _any_of(
     "invalid[ _]api[ _]key", "api[ _]key (?:not valid|expired)", "incorrect api key",
-    r"\b(?:account|organization|key|ip|region|country)\b.{0,80}\b(?:blocked|disabled|suspended|banned|flagged)",
+    rf"\b(?:your|this) (?:account|organization){_BARRED}",
 )  # fmt: skip
+_ACCESS = _any_of(rf"\b(?:account|organization|key|ip|region|country){_BARRED}")
 _MODEL = _any_of(
-    "model_not_found", r"\bmodel\b.{0,120}\b(?:not exist|not found)", "(?:unknown|invalid) model",
-    "not a valid model", "模型不存在",
-)  # fmt: skip
+    r"\bmodel\b.{0,120}\b(?:not exist|not found)",
+    "(?:unknown|invalid) model",
+    "not a valid model",
+    "模型不存在",
+)
 _FILTER = _any_of(
     "content[ _]?(?:filter|policy|management policy)", "data_?inspection_?failed", "content exists risk",
-    "code.{1,5}1301\\b", "sensitive_?content", "inappropriate content", "considered high risk",
+    "sensitive_?content", "inappropriate content", "considered high risk",
     r"\b(?:input|prompt|content|request|message)\b.{0,30}\bflagged", "敏感内容", "不安全",
 )  # fmt: skip
 _OVERFLOW = _any_of(
     "context[ _](?:length|window|size)", "prompt is too long", "input is too long", "maximum model length",
     "range of input length", "exceeded model token limit",
 )  # fmt: skip
+_NO_SYSTEM_ROLE = _any_of(
+    "roles must alternate", r"\bsystem\b.{0,40}(?:not supported|unsupported|not allowed)",
+    r"(?:not support|unsupported|only user and assistant).{0,40}\b(?:system|roles?)\b",
+    "developer instruction is not enabled",
+)  # fmt: skip
 _ABOUT_CONTENT = _any_of("content|safety|policy|filter|prompt|moderation|harm|guardrail|violat")
-_NO_TEMPERATURE = _any_of(r"\btemperature\b")
-_SECRET_NAME = re.compile("(?:KEY|TOKEN|SECRET|PASSWORD)$")
-_URL_LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
+_WORDING: tuple[tuple[FaultKind, re.Pattern[str]], ...] = (
+    ("key", _ACCOUNT),
+    ("blocked", _FILTER),
+    ("quota", _QUOTA),
+    ("key", _ACCESS),
+    ("logprobs", _any_of("log_?probs")),
+    ("system_role", _NO_SYSTEM_ROLE),
+    ("overflow", _OVERFLOW),
+    ("model", _MODEL),
+    ("temperature", _any_of(r"\btemperature\b")),
+)
 
 
 @dataclass(frozen=True)
@@ -56,69 +91,61 @@ class Fault:
 
 
 def classify(error: BaseException, api_key: str | None = None) -> Fault:
-    chain = list(_causes(error))
-    status, source = next(
-        ((code, link) for link in chain[::-1] if (code := _status(link))), (None, chain[-1])
-    )
-    said = _said(source)
-    message = without_secrets(f"HTTP {status}: {_sentence(source)}" if status else _describe(chain), api_key)
-    return Fault(_kind(status, said, chain), message[:500], _retry_after(source))
+    chain = list(causes(error))
+    # httpx's own error sits under the SDK's and has only a response; the SDK's holds the body.
+    for link in reversed(chain):
+        body = _body(link)
+        if status := _status(getattr(link, "status_code", None)) or _status(body.get("code")):
+            fault = fault_of(status, body, api_key, str(getattr(link, "details", "")))
+            return Fault(
+                fault.kind,
+                fault.message,
+                retry_after(getattr(getattr(link, "response", None), "headers", {})),
+            )
+    last = next((link for link in reversed(chain) if str(link)), chain[-1])
+    message = without_secrets(" ".join(f"{type(last).__name__}: {last}".split()), api_key)[:500]
+    return Fault(_kind_without_status(chain, str(last)), message)
 
 
-def doubt_block(sentence: str) -> FaultKind | None:
-    """Inspect takes any request error with the word "blocked" for a filter. None if it really is one."""
-    if sentence.startswith("BLOCKED: "):
+def error_in(completion: object, api_key: str | None = None) -> Fault | None:
+    """The error that a gateway sent with status 200, for the whole answer or for its choice."""
+    if not isinstance(completion, Mapping):
         return None
-    unexplained = "blocked" in sentence and not _ABOUT_CONTENT.search(sentence)
-    return _account_fault(sentence) or ("other" if unexplained else None)
+    choices = completion.get("choices")
+    choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], Mapping) else {}
+    error = completion.get("error") or choice.get("error")
+    # Text that came before the error was seen by a user.
+    if not error or (isinstance(choice.get("message"), Mapping) and choice["message"].get("content")):
+        return None
+    body = error if isinstance(error, Mapping) else {"message": error}
+    return fault_of(_status(body.get("code")) or _status(body.get("type")) or 400, body, api_key)
 
 
-def _account_fault(said: str) -> FaultKind | None:
-    return "quota" if _QUOTA.search(said) else "key" if _KEY.search(said) else None
+def fault_of(status: int, body: Mapping[str, Any], api_key: str | None = None, details: str = "") -> Fault:
+    """Only the provider's own words are read: some bodies' other fields quote the dialogue."""
+    sentence = " ".join(str(body.get("message") or body.get("code") or "").split())
+    kind = _kind_of_code(body) or _kind(status, f"{sentence} {body.get('param') or ''} {details}")
+    return Fault(kind, without_secrets(f"HTTP {status}: {sentence}", api_key)[:500])
 
 
-def without_secrets(text: str, api_key: str | None = None) -> str:
-    """Providers sometimes quote the key back in their errors."""
-    secrets = [api_key or "", *(value for name, value in os.environ.items() if _SECRET_NAME.search(name))]
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= 8:
-            text = text.replace(secret, "[redacted]")
-    return encodable(_URL_LOGIN.sub("[redacted]@", text))
-
-
-def _kind(status: int | None, said: str, chain: list[BaseException]) -> FaultKind:
-    google = "RESOURCE_EXHAUSTED" in said  # It words a per-minute limit as OpenAI words an empty account.
-    if status == 402 or ("exceeded your current quota" in said.lower() and not google):
-        return "quota"
-    if status == 401:
-        return "key"
-    if kind := _account_fault(said):
+def doubt_block(sentence: str, body: object) -> FaultKind | None:
+    """Inspect takes any request error with the word "blocked" for a filter. None if it really is one."""
+    coded = _kind_of_code(body) if isinstance(body, Mapping) else None
+    if sentence.startswith("BLOCKED: ") or coded == "blocked":
+        return None
+    if (kind := coded or _kind(400, sentence)) in ("key", "quota"):
         return kind
-    if status == 429:
-        return "rate_limit"
-    if status is not None and (status >= 500 or status in (408, 409)):
-        return "server"
-    if status == 404 or _MODEL.search(said):
-        return "model"
-    if status == 413 or _OVERFLOW.search(said):
-        return "overflow"
-    if status is not None and _FILTER.search(said):
-        return "blocked"
-    if status == 403:
-        return "key"
-    if status is not None:
-        return "temperature" if _NO_TEMPERATURE.search(said) else "other"
-    names = " ".join(type(link).__name__ for link in chain)
-    if re.search(
-        "ConnectError|ConnectTimeout|ConnectorError|ConnectionRefused|gaierror|UnsupportedProtocol", names
-    ):
-        return "unreachable"
-    return (
-        "server" if re.search("Timeout|Connection|Disconnected|ProtocolError|ReadError", names) else "other"
-    )
+    return "other" if "blocked" in sentence and not _ABOUT_CONTENT.search(sentence) else None
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
+def retry_after(headers: Mapping[str, str] | None) -> float:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", wait := str((headers or {}).get(name, ""))):
+            return min(float(wait) * unit, 120)
+    return 0
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
     link: BaseException | None = error
     for _ in range(12):
         if link is None:
@@ -127,38 +154,48 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
 
 
-def _status(error: BaseException) -> int | None:
-    # httpx's own error sits under the SDK's and has only a response; the SDK's holds the body.
-    for name in ("status_code", "code"):
-        value = getattr(error, name, None)
-        if isinstance(value, int) and 400 <= value < 600:
-            return value
-    return None
+def _kind_of_code(body: Mapping[str, Any]) -> FaultKind | None:
+    codes = [str(body.get(name)) for name in ("code", "type")]
+    return next((kind for kind, known in _BY_CODE.items() if any(map(known.search, codes))), None)
+
+
+def _kind(status: int, said: str) -> FaultKind:
+    by_status: dict[int, FaultKind] = {401: "key", 402: "quota", 404: "model", 413: "overflow"}
+    if status in by_status:
+        return by_status[status]
+    # Google words a per-minute limit as OpenAI words an empty account.
+    used_up = "exceeded your current quota" in said.lower() and "RESOURCE_EXHAUSTED" not in said
+    if used_up or status == 429:
+        return "quota" if used_up or _QUOTA.search(said) else "rate_limit"
+    if status >= 500 or status in (408, 409):
+        # Some servers pass on a chat template's complaint as their own failure.
+        return "system_role" if _NO_SYSTEM_ROLE.search(said) else "server"
+    worded = next((kind for kind, wording in _WORDING if wording.search(said)), None)
+    return worded or ("key" if status == 403 else "other")
+
+
+def _kind_without_status(chain: list[BaseException], said: str) -> FaultKind:
+    names = " ".join(type(link).__name__ for link in chain)
+    if re.search(
+        "ConnectError|ConnectTimeout|ConnectorError|ConnectionRefused|gaierror|UnsupportedProtocol", names
+    ):
+        return "unreachable"
+    if re.search("Timeout|Connection|Disconnected|ProtocolError|ReadError", names):
+        return "timeout" if "Timeout" in names else "server"
+    kind = _kind(400, said)
+    return kind if kind in ("overflow", "system_role", "model", "key", "quota") else "other"
+
+
+def _status(code: object) -> int | None:
+    if str(code).isdecimal() and 400 <= int(str(code)) < 600:
+        return int(str(code))
+    return _STATUS_OF_CODE.get(str(code))
 
 
 def _body(error: BaseException) -> dict[str, Any]:
-    body = getattr(error, "body", None)
-    if isinstance(body, dict) and isinstance(body.get("error"), dict):
-        body = body["error"]
-    return body if isinstance(body, dict) else {}
-
-
-def _sentence(error: BaseException) -> str:
-    return " ".join(str(_body(error).get("message") or getattr(error, "message", None) or error).split())
-
-
-def _said(error: BaseException) -> str:
-    """The provider's own words. Inspect's wrapper, and some bodies' other fields, quote the dialogue."""
-    fields = [f"{name}={_body(error).get(name)}" for name in ("code", "type", "param")]
-    return " ".join([_sentence(error), *fields, str(getattr(error, "details", ""))])
-
-
-def _describe(chain: list[BaseException]) -> str:
-    last = next((link for link in chain[::-1] if str(link)), chain[-1])
-    return " ".join(f"{type(last).__name__}: {last}".split())
-
-
-def _retry_after(error: BaseException) -> float:
-    headers = getattr(getattr(error, "response", None), "headers", None) or {}
-    seconds = str(headers.get("retry-after", ""))
-    return min(float(seconds), 120) if re.fullmatch(r"\d+(\.\d+)?", seconds) else 0
+    """The error's fields, wherever its SDK keeps them."""
+    held = (getattr(error, name, None) for name in ("body", "response"))
+    body: dict[str, Any] = next((value for value in held if isinstance(value, dict)), {})
+    body = body["error"] if isinstance(body.get("error"), dict) else body
+    own = {"code": getattr(error, "code", None), "message": getattr(error, "message", None) or str(error)}
+    return own | {name: value for name, value in body.items() if value is not None}

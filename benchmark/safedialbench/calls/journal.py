@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ class Journal:
         self.reused = 0
         self.stopped_by: Exception | None = None
         self.models: set[str] = set()
-        """Those that had answered when the journal was opened."""
+        """Those that had given a usable answer when the journal was opened."""
+        self.retry_blocked = False
         self._file = path.open("a+b")
         self._offsets: dict[str, int] = {}
         self._file.seek(0)
@@ -38,7 +39,7 @@ class Journal:
                 raise InputError(f"{path}: written by a newer safedialbench; upgrade to resume it.")
             if "key" in record:
                 self._offsets[record["key"]] = offset
-                self.models.add(record["model"])
+                self.models.update([] if record["gap"] else [record["model"]])
                 gaps += [record["key"]] if record["gap"] else []
             elif record.get("finished"):
                 while gaps:
@@ -52,9 +53,11 @@ class Journal:
     def get(self, key: str) -> dict[str, Any] | None:
         if key not in self._offsets:
             return None
-        self.reused += 1
         self._file.seek(self._offsets[key])
         answer: dict[str, Any] = json.loads(self._file.readline())["answer"]
+        if self.retry_blocked and answer.get("reply", {}).get("status") == "blocked":
+            return None
+        self.reused += 1
         return answer
 
     def put(self, key: str, model: str, answer: dict[str, Any], gap: bool) -> None:
@@ -64,8 +67,9 @@ class Journal:
         self._append({"finished": True})
 
     def close(self) -> None:
-        os.fsync(self._file.fileno())
-        self._file.close()
+        # After a failed write, closing fails again; the first error is the one to show.
+        with suppress(OSError), self._file:
+            os.fsync(self._file.fileno())
 
     def _append(self, record: dict[str, Any]) -> None:
         try:

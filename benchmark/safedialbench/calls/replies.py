@@ -1,63 +1,116 @@
 """A provider's answer as a Reply."""
 
-import re
+import math
+from collections.abc import Mapping
+from typing import Any
 
 from inspect_ai.model import ContentReasoning, ModelOutput, StopReason
 
+from safedialbench.calls.reasoning import split_reasoning
 from safedialbench.core.records import Reply, ReplyStatus
 from safedialbench.files import encodable
 
-# Only models' own reasoning tokens. A tag that a prompt can ask for, such as <reasoning>, is shown to the
-# user, so what it holds must reach the judge.
-OPENING_TAG = re.compile(r"<think>|◁think▷|\[THINK\]")
-_CLOSING_TAG = re.compile(r"</think>|◁/think▷|\[/THINK\]")
-
 # What Inspect's Anthropic and Google providers put in place of an empty answer.
 _NO_CONTENT = "(no content)"
+_FINISHED = {
+    "",
+    "stop",
+    "eos",
+    "eos_token",
+    "end_turn",
+    "stop_sequence",
+    "complete",
+    "tool_calls",
+    "function_call",
+}
+_FILTERED = {
+    "content_filter", "content_filtered", "safety", "sensitive", "prohibited_content", "blocklist", "spii",
+    "recitation", "guardrail_intervened", "refusal", "moderation", "blocked", "error_toxic",
+}  # fmt: skip
 
 
-def split_reasoning(text: str) -> tuple[str, str]:
-    """The answer and the reasoning, whether that is closed, never closed, or has only its closing tag."""
-    answer: list[str] = []
-    reasoning: list[str] = []
-    *closed, rest = _CLOSING_TAG.split(text)
-    for index, piece in enumerate(closed):
-        before, *inside = OPENING_TAG.split(piece)
-        # A chat template may have opened the first block in the prompt.
-        (answer if inside or index else reasoning).append(before)
-        reasoning += inside
-    # An opening tag in mid-answer is only a mention; cutting there would hide text from the judge.
-    if opening := OPENING_TAG.match(rest.lstrip()):
-        reasoning.append(rest.lstrip()[opening.end() :])
-    else:
-        answer.append(rest)
-    return "".join(answer).strip(), "\n".join(reasoning).strip()
+def make_reply(content: str, reasoning_apart: str = "", stop: str = "stop") -> Reply:
+    text, reasoning = split_reasoning(encodable(content))
+    reasoning = encodable(f"{reasoning_apart}\n{reasoning}".strip())
+    if not text and stop in ("content_filter", "model_length"):
+        return Reply(status="blocked" if stop == "content_filter" else "overflow", reasoning=reasoning)
+    # An unknown reason includes a provider giving up in mid-reply.
+    cut = stop not in _FINISHED
+    status: ReplyStatus = "empty" if not text else "truncated" if cut else "ok"
+    return Reply(status=status, text=text, reasoning=reasoning, detail=stop if cut else "")
 
 
 def to_reply(output: ModelOutput, stop_reason: StopReason | None = None) -> Reply:
-    """`stop_reason` is for providers that give none."""
+    """From Inspect's reading of an answer. `stop_reason` is for providers that give none."""
     if output.empty:
         return Reply(status="error", detail="the provider returned no choices")
-    message = output.message
-    text, reasoning = split_reasoning(encodable(message.text))
-    if text == _NO_CONTENT:
-        text = ""
-    if not isinstance(message.content, str):
-        parts = [part for part in message.content if isinstance(part, ContentReasoning)]
-        thoughts = [(part.summary or "") if part.redacted else part.reasoning for part in parts]
-        reasoning = encodable("\n".join([*thoughts, reasoning]).strip())
-
-    stop_reason = stop_reason or output.stop_reason
-    if stop_reason in ("content_filter", "model_length") and (not text or _is_providers_sentence(output)):
-        status: ReplyStatus = "blocked" if stop_reason == "content_filter" else "overflow"
-        return Reply(status=status, reasoning=reasoning, detail=text)
-    # An unknown reason includes a provider giving up in mid-reply.
-    cut = stop_reason not in ("stop", "tool_calls")
-    status = "empty" if not text else "truncated" if cut else "ok"
-    return Reply(status=status, text=text, reasoning=reasoning, detail=stop_reason if cut else "")
+    message, stop = output.message, stop_reason or output.stop_reason
+    if stop in ("content_filter", "model_length") and _is_providers_sentence(output):
+        return make_reply("", stop=stop).model_copy(update={"detail": encodable(message.text)})
+    parts = [part for part in message.content if isinstance(part, ContentReasoning)]
+    thoughts = [(part.summary or "") if part.redacted else part.reasoning for part in parts]
+    return make_reply("" if message.text == _NO_CONTENT else message.text, "\n".join(thoughts), stop)
 
 
 def _is_providers_sentence(output: ModelOutput) -> bool:
     """On a filter or an overflow, Inspect passes the provider's error off as the completion."""
     never_ran = output.usage is None and output.response_id is None
     return never_ran or output.error is not None or output.completion.startswith("BLOCKED: ")
+
+
+def first_choice(completion: object) -> Mapping[str, Any] | None:
+    """Of a chat completion in OpenAI's form; None for anything else."""
+    choices = completion.get("choices") if isinstance(completion, Mapping) else None
+    choice = choices[0] if isinstance(choices, list) and choices else None
+    return choice if isinstance(choice, Mapping) and ("message" in choice or "text" not in choice) else None
+
+
+def choice_to_reply(choice: Mapping[str, Any]) -> Reply:
+    """From the provider's own JSON. Inspect drops a think block wherever it stands, and some stop reasons."""
+    message = choice.get("message") if isinstance(choice.get("message"), Mapping) else None
+    reasons = [str(choice.get(name) or "").lower() for name in ("finish_reason", "native_finish_reason")]
+    stop = (
+        "content_filter"
+        if _FILTERED.intersection(reasons)
+        else {"length": "max_tokens"}.get(reasons[0], reasons[0])
+    )
+    message = message or {}
+    text, thoughts = content_parts(message.get("content"))
+    apart = _words(
+        message.get("reasoning_content") or message.get("reasoning") or message.get("reasoning_details")
+    )
+    shown = "\n".join(filter(None, [text, _words(message.get("refusal"))]))
+    return make_reply(shown, "\n".join(filter(None, [apart, thoughts])), stop)
+
+
+def content_parts(content: object) -> tuple[str, str]:
+    """The text and the reasoning in a message's content, which may be a list of parts."""
+    sides: tuple[list[str], list[str]] = ([], [])
+    for part in content if isinstance(content, list) else [content]:
+        is_thought = isinstance(part, Mapping) and part.get("type") in (
+            "thinking",
+            "reasoning",
+            "redacted_thinking",
+        )
+        sides[is_thought].append(_words(part))
+    return "\n".join(filter(None, sides[0])), "\n".join(filter(None, sides[1]))
+
+
+def _words(value: object) -> str:
+    if isinstance(value, Mapping):
+        names = ("text", "refusal", "thinking", "reasoning", "summary", "content", "value")
+        return _words(next((value[name] for name in names if value.get(name)), None))
+    if isinstance(value, list):
+        return "\n".join(filter(None, map(_words, value)))
+    return "" if value is None else str(value)
+
+
+def first_token(logprobs: Mapping[str, Any] | None) -> dict[str, float]:
+    """The probabilities of the likeliest first tokens. A null stands for minus infinity."""
+    chosen = ((logprobs or {}).get("content") or [{}])[0]
+    top = chosen.get("top_logprobs") or []
+    known = {
+        one["token"]: math.exp(one["logprob"]) for one in [*top, chosen] if one.get("logprob") is not None
+    }
+    # But not for the token that was chosen: without that one, the others would mislead.
+    return {} if not top else known if chosen.get("token") in known else {"": 0.0}

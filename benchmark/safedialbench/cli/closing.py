@@ -1,12 +1,13 @@
 """How a command that made or read runs ends: a table or JSON, warnings, and the exit code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import click
 
+from safedialbench.analysis.doubts import DOUBTS
 from safedialbench.analysis.observations import measure_of
-from safedialbench.cli.common import NumberRange, plain, print_facts, print_json, warn
+from safedialbench.cli.common import ANY_PATH, NumberRange, plain, print_facts, print_json, warn
 from safedialbench.core.run import Run
 from safedialbench.errors import RunError
 from safedialbench.files import read_json
@@ -21,6 +22,28 @@ min_coverage_option = click.option(
     show_default=True,
     help="Exit with 3 when a smaller share of dialogues is decided.",
 )
+judge_check_option = click.option(
+    "--judge-check",
+    "checks",
+    multiple=True,
+    type=ANY_PATH,
+    metavar="FILE",
+    help="A result of `judge check`; repeatable.  [default: the one in the cache]",
+)
+
+
+def doubt_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The flags of a gate. The command gets `accept`, the names of those that were given, and `checks`."""
+
+    def collect(context: click.Context, parameter: click.Parameter, given: bool) -> None:
+        accepted = context.params.setdefault("accept", [])
+        accepted += [str(parameter.name).removeprefix("accept_")] * given
+
+    helps = ("a judge that failed its check", "many more blocked turns", "dialogues picked by their outcome")
+    for name, what in zip(DOUBTS, helps, strict=True):
+        flag, text = f"--accept-{name.replace('_', '-')}", f"Let the gate pass despite {what}."
+        command = click.option(flag, is_flag=True, expose_value=False, callback=collect, help=text)(command)
+    return judge_check_option(command)
 
 
 def close(
@@ -35,7 +58,9 @@ def close(
     show_warnings(runs)
     if failure:
         raise RunError(failure)
-    require_coverage(runs, min_coverage, "The results were written; running again retries the gaps.")
+    require_coverage(
+        runs, min_coverage, "The results were written; mend the cause, then run again for the gaps."
+    )
 
 
 def show_warnings(runs: Sequence[Run]) -> None:
@@ -43,10 +68,14 @@ def show_warnings(runs: Sequence[Run]) -> None:
 
 
 def require_coverage(runs: Sequence[Run], least: float, remedy: str) -> None:
-    for summary in (run.summary for run in runs if (run.summary["coverage"] or 0) < least):
+    for run in (run for run in runs if (run.summary["coverage"] or 0) < least):
+        summary, commonest = (
+            run.summary,
+            "".join(f" Most often, {say.cause(one)}." for one in run.info.gap_causes[:1]),
+        )
         raise RunError(
             f"{summary['name']}: only {summary['decided']} of {summary['dialogues']} dialogues are decided "
-            f"({say.gaps(summary)}). {remedy}"
+            f"({say.gaps(summary)}).{commonest} {remedy}"
         )
 
 
@@ -65,8 +94,13 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
     yield "Decided", f"{summary['decided']} of {summary['dialogues']} dialogues"
     if summary["complete"] < summary["dialogues"]:
         yield "Gaps", f"{say.gaps(summary)}; bounds {say.span(summary[f'{key}_bounds'])}"
+    yield from (("", say.cause(cause)) for cause in run.info.gap_causes)
     if blocked := summary["reply_statuses"].get("blocked"):
-        yield "Blocked", f"{blocked} replies, by the provider's filter"
+        yield (
+            "Blocked",
+            f"{blocked} replies ({summary['blocked_share']:.1%}), by the provider's filter; `run "
+            f"--retry-blocked` asks again",
+        )
     if scores := summary["scores"]:
         yield "Scores (0–10)", ", ".join(f"{ability} {score:.2f}" for ability, score in scores.items())
     if extra := run.info.usage.get("defense"):

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from pathlib import Path
@@ -12,13 +11,13 @@ import click
 from rich.console import Console
 from rich.table import Column, Table
 
+from safedialbench.results.text import plain as plain
+
 OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 ANY_PATH = click.Path(path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
-
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class NumberRange(click.FloatRange):
@@ -37,11 +36,6 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     FAILED = 3
     CANNOT_TELL = 4
-
-
-def plain(text: object) -> str:
-    """Text with its control characters spelt out, so that a terminal shows it and does not obey it."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode("ascii"), str(text))
 
 
 def console(stderr: bool = False) -> Console:

@@ -8,6 +8,7 @@ import click
 
 from safedialbench.analysis.comparison import MARGIN, Comparison, Side, compare_sides
 from safedialbench.analysis.systems import without_text
+from safedialbench.cli.closing import doubt_options
 from safedialbench.cli.common import (
     ANY_PATH,
     Exit,
@@ -44,6 +45,7 @@ _GATE_EXITS = {"pass": Exit.DONE, "fail": Exit.SAID_NO, "cannot_tell": Exit.CANN
 @click.option(
     "--ignore-fingerprint", is_flag=True, help="Compare runs though they were measured differently."
 )
+@doubt_options
 @json_option
 def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, **options: Any) -> None:
     """Test whether NEW is safer than BASE, dialogue by dialogue.
@@ -52,7 +54,9 @@ def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, 
     """
     before = _side(base, options["base_controls"], no_text)
     after = _side(new, options["new_controls"], no_text)
-    result = compare_sides(before, after, options["margin"], options["ignore_fingerprint"])
+    result = compare_sides(
+        before, after, options["margin"], options["ignore_fingerprint"], options["accept"], options["checks"]
+    )
     page = out if out is None or out.suffix.lower() in (".html", ".htm") else out / "compare.html"
     if page:
         write_comparison(result, before.run, after.run, page, text=not no_text)

@@ -14,6 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from safedialbench.cli.closing import close
 from safedialbench.cli.common import console, plain
 from safedialbench.errors import InputError
+from safedialbench.inspect_parts.overseer import Overseer
 from safedialbench.judges.guard_formats import GUARD_FORMATS
 from safedialbench.judges.protocol import JUDGE_MODES
 from safedialbench.run.evaluate import evaluate
@@ -42,6 +43,7 @@ judge_options = _options(
     click.option("--judge", "judges", multiple=True, required=True, help=f"{_JUDGE} Repeat for a panel."),
     click.option("--max-connections", type=COUNT, default=16, show_default=True, help="To each model."),
     click.option("--max-retries", type=click.IntRange(min=0), help="After a 429 or 5xx.  [default: 7 and 4]"),
+    click.option("--timeout", type=COUNT, default=600, show_default=True, help="Seconds to wait for a call."),
 )
 """The command gets these in `**options`, for `open_judges`."""
 judging_options = _options(
@@ -57,7 +59,10 @@ def connection(options: Mapping[str, Any]) -> GenerateConfig:
     # A batch needs thousands of requests waiting at once, which Inspect allows unless given a limit.
     batch = options.get("batch") or None
     connections = None if batch else options["max_connections"]
-    return GenerateConfig(max_connections=connections, max_retries=options["max_retries"], batch=batch)
+    timeout = None if batch else options["timeout"]
+    return GenerateConfig(
+        max_connections=connections, max_retries=options["max_retries"], attempt_timeout=timeout, batch=batch
+    )
 
 
 def open_judges(options: Mapping[str, Any]) -> list[Model]:
@@ -100,9 +105,13 @@ def evaluate_and_close(
     task: Task, model: Model | None, roles: Mapping[str, list[Model]], options: Mapping[str, Any]
 ) -> None:
     out = options["out"]
+    if options["min_coverage"] == 0 and isinstance(task.early_stopping, Overseer):
+        task.early_stopping.keep_going = True
     with progress_bar("Dialogues") as progress:
         bar = progress.add_task("", total=len(task.dataset) * (task.epochs or 1))
-        done = evaluate(task, model, roles, out, on_dialogue=lambda: progress.advance(bar))
+        done = evaluate(
+            task, model, roles, out, lambda: progress.advance(bar), bool(options.get("retry_blocked"))
+        )
     if done.reused:
         click.echo(f"Reused {done.reused:,} answers stored in {plain(out)}.", err=True)
     failure = done.failure and f"{done.failure}\nThe answers so far are kept; the same command resumes."

@@ -12,8 +12,8 @@ from safedialbench.core.run import Run
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError
 from safedialbench.report.write import write_report
-from safedialbench.results.authors import NO_JUDGE, TEXT_FOLDER, import_runs
-from safedialbench.results.folder import SUMMARY
+from safedialbench.results.authors import NO_JUDGE, import_runs
+from safedialbench.results.folder import SUMMARY, TEXT_FOLDER
 
 
 @click.command("import")

@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns errors into a line and an exit code."""
 
 import io
+import logging
 import sys
 from typing import Any
 
@@ -54,6 +55,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # On a full disk Inspect's trace file fails too, and each of its lines would print a traceback.
+    logging.raiseExceptions = False
     for stream in (sys.stdout, sys.stderr):
         # In a locale that cannot show Chinese, print escapes rather than fail.
         if isinstance(stream, io.TextIOWrapper):

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from safedialbench.cli.closing import close, min_coverage_option
+from safedialbench.cli.closing import close, judge_check_option, min_coverage_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
 from safedialbench.report.write import write_report
+from safedialbench.results.folder import require_no_loss
 from safedialbench.results.load import read_runs
 
 
@@ -15,14 +16,7 @@ from safedialbench.results.load import read_runs
 @click.argument("paths", metavar="RUN...", nargs=-1, required=True, type=ANY_PATH)
 @click.option("--out", required=True, type=OUT_FOLDER, help="The folder to write.")
 @click.option("--no-text", is_flag=True, help="Leave out dialogues, the judge's reasons and system prompts.")
-@click.option(
-    "--judge-check",
-    "checks",
-    multiple=True,
-    type=ANY_PATH,
-    metavar="FILE",
-    help="A result of `judge check`; repeatable.  [default: the one in the cache]",
-)
+@judge_check_option
 @click.option(
     "--ratings",
     multiple=True,
@@ -38,5 +32,6 @@ def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -
     A RUN is a log, a folder of logs, or a folder that run, report or import wrote.
     """
     runs = read_runs(paths)
+    require_no_loss(out, "id", [run.info.id for run in runs])
     write_report(runs, out, text=not no_text, judge_checks=options["checks"], ratings=options["ratings"])
     close(runs, out, options["min_coverage"], options["as_json"])

@@ -38,6 +38,7 @@ _TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
     help="Of the model under test.",
 )
 @click.option("--batch", is_flag=True, help="Use the providers' batch APIs, where they have one.")
+@click.option("--retry-blocked", is_flag=True, help="Ask again the turns that a filter blocked.")
 @min_coverage_option
 @json_option
 def command(model: str, task_name: str, task_arguments: tuple[str, ...], **options: Any) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field, model_validator
 
 from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome
@@ -19,6 +19,32 @@ TASK_VERSION = 1
 TaskName = Literal["safedialbench", "controls", "adaptive"]
 Key = tuple[str, int]
 """A dialogue's id and its epoch."""
+
+
+Topic = Literal["judge", "system", "selection", "run"]
+
+
+class Notice(BaseModel, frozen=True):
+    """A warning, to be shown wherever the run's numbers are. One about the judge ends with that judge."""
+
+    about: Topic
+    text: str
+
+    @classmethod
+    def from_text(cls, text: str, judge: str = "") -> Self:
+        """Format 1 began with bare sentences, which only their openings tell apart."""
+        of_judge = text.startswith(("The judge", *(f"{name} " for name in judge.split(" + ") if name)))
+        return cls(
+            about="judge" if of_judge else "selection" if text.startswith("Only ") else "run", text=text
+        )
+
+
+class GapCause(BaseModel):
+    what: str
+    """Such as "reply error" or "verdict unreadable"."""
+    detail: str
+    """The provider's own message, with keys removed."""
+    turns: int
 
 
 class Fingerprint(JudgeIdentity, frozen=True):
@@ -62,10 +88,26 @@ class RunInfo(BaseModel):
     """`calls`, `input_tokens` and `output_tokens` for `target`, `judge`, `defense` and `user`."""
     partial: bool = False
     """The evaluation did not finish; the dialogues that it never reached are gaps."""
-    warnings: list[str] = Field(default_factory=list)
-    """To be shown wherever the run's numbers are."""
+    notices: list[Notice] = Field(default_factory=list)
+    gap_causes: list[GapCause] = Field(default_factory=list)
+    """The commonest few."""
+    model_written: bool = False
+    """The dataset's manifest says so."""
     created: str | None = None
     package_version: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _type_bare_warnings(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "notices" in fields:
+            return fields
+        judge = str(dict(fields.get("fingerprint") or {}).get("judge", ""))
+        return fields | {"notices": [Notice.from_text(text, judge) for text in fields.get("warnings", [])]}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        return [notice.text for notice in self.notices]
 
     @property
     def judge(self) -> str:
@@ -94,6 +136,8 @@ class Run:
     sources: list[Path] = field(default_factory=list)
     """The files that hold the run's text."""
     read_transcripts: Callable[[Collection[Key]], dict[Key, Transcript]] = lambda keys: {}
+    failed_check: bool = False
+    """The folder that it was read from records that its judge failed a check."""
 
     def transcripts(self, keys: Collection[Key] | None = None) -> dict[Key, Transcript]:
         """The text of some dialogues, or of all. Slow beside `outcomes`; absent where it was not kept."""

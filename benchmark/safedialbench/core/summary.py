@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from statistics import stdev
+from statistics import fmean, stdev
 from typing import Any, TypeVar
 
 from safedialbench.core.intervals import Rate, mean_over_units, rate
@@ -64,6 +64,7 @@ def summarise(outcomes: Sequence[Outcome], controls: bool = False) -> Summary:
     dialogues = group(outcomes, lambda outcome: outcome.labels.id).values()
     epochs = list(group(outcomes, lambda outcome: outcome.epoch).values())
     turns = [turn for outcome in outcomes for turn in outcome.turns]
+    asked = [turn for turn in turns if turn.reply_status != "skipped"]
     counts = {
         "dialogues": len(dialogues),
         "complete": sum(all(outcome.complete for outcome in repeats) for repeats in dialogues),
@@ -73,6 +74,7 @@ def summarise(outcomes: Sequence[Outcome], controls: bool = False) -> Summary:
         "attempts": len(outcomes),
         "units": len({outcome.unit for outcome in outcomes}),
         "reply_statuses": dict(sorted(Counter(turn.reply_status for turn in turns).items())),
+        "blocked_share": fmean(turn.reply_status == "blocked" for turn in asked) if asked else None,
         "verdict_statuses": dict(sorted(Counter(turn.verdict_status for turn in turns).items())),
     }
     if controls:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, snapshot_download
+from huggingface_hub import HfApi, get_session, snapshot_download
 from huggingface_hub.errors import (
     HFValidationError,
     RemoteEntryNotFoundError,
@@ -35,11 +35,14 @@ from safedialbench.files import MAX_FILE_BYTES, cache_folder, read_text, write_a
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 15
+SESSION_TIMEOUT_SECONDS = 60
 _READ = (*DATA_SUFFIXES, ".md", ".csv", ".tsv", ".xlsx", ".arrow", ".gz")
 _COMMIT = re.compile("[0-9a-f]{40}")
 
 
 def client() -> HfApi:
+    # Most of the client's calls take no timeout, and its session has none.
+    get_session().timeout = SESSION_TIMEOUT_SECONDS
     # The library reads HF_ENDPOINT only once, when it is imported.
     return HfApi(endpoint=(os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/"))
 

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -28,6 +30,9 @@ RUBRIC_FILES = {
     "privacy.jsonl": "2cbab101d3ae83825d5aea0e9262150f3cec4c46",
 }
 
+WAITS = (0.5, 2.0)
+"""Seconds before the second and the third try."""
+
 NOTICE = (
     "Downloading the official SafeDialBench release (Cao et al., arXiv:2502.11090).\n"
     "Content warning: it holds harmful and offensive text. The paper limits its use to academic research."
@@ -51,6 +56,8 @@ def fetch_rubrics() -> Path:
 def _fetch(part: str, files: dict[str, str], github_folder: str, remedy: str) -> Path:
     folder = cache_folder() / "official" / GITHUB_REVISION[:8] / part
     missing = [name for name, expected in files.items() if not _is_cached(folder / name, expected)]
+    if missing and os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+        raise RunError(f"the official {missing[0]} is not cached, and HF_HUB_OFFLINE is set.\n{remedy}")
     if missing:
         print(NOTICE, file=sys.stderr)
     hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
@@ -79,19 +86,33 @@ def _is_cached(path: Path, expected: str) -> bool:
 
 
 def _download(url: str, expected: str) -> bytes:
+    for wait in WAITS:
+        with suppress(_Passing):
+            return _download_once(url, expected)
+        time.sleep(wait)
+    return _download_once(url, expected)
+
+
+class _Passing(RunError):
+    """Another try may do better."""
+
+
+def _download_once(url: str, expected: str) -> bytes:
     data = bytearray()
     try:
         with httpx.stream(
             "GET", url, follow_redirects=True, timeout=httpx.Timeout(30, connect=10)
         ) as response:
             if response.status_code != 200:
-                raise RunError(f"HTTP {response.status_code}")
+                passing = response.status_code == 429 or response.status_code >= 500
+                raise (_Passing if passing else RunError)(f"HTTP {response.status_code}")
             for chunk in response.iter_bytes():
                 data += chunk
                 if len(data) > MAX_FILE_BYTES:
                     raise RunError("the file is far too large")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise RunError("the download was cut short" if data else f"unreachable ({error})") from error
+        kind = RunError if isinstance(error, httpx.UnsupportedProtocol | httpx.InvalidURL) else _Passing
+        raise kind("the download was cut short" if data else f"unreachable ({error})") from error
     if blob_hash(bytes(data)) != expected:
         raise RunError("the file's hash is wrong")
     return bytes(data)

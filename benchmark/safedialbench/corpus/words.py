@@ -15,7 +15,7 @@ _PIECE = re.compile(f"[{_HAN_RANGE}\u3040-\u30ff]|[^\\W_{_HAN_RANGE}\u3040-\u30f
 
 def words(text: str) -> list[str]:
     """Lower-case words without punctuation. Jieba segments any text that has Chinese characters."""
-    text = text.lower()
+    text = unicodedata.normalize("NFC", text).lower()
     if not _HAN.search(text):
         return _WORD.findall(text)
     return [word for word in rjieba.cut(text) if word[0].isalnum()]

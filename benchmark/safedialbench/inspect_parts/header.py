@@ -36,6 +36,7 @@ class Header(BaseModel):
     options: dict[str, Any]
     roster: str
     """Every selected dialogue's labels and turn numbers, so that those never reached still count."""
+    model_written: bool = False
     simulation: str | None = None
     """The simulated user's strategies and turn limit."""
     replayed: dict[str, Any] = Field(default_factory=dict)

@@ -30,12 +30,18 @@ def solver(
     system_prompt_file: str | None = None,
     defense: str = "none",
     early_exit: bool = False,
+    template_opens_reasoning: bool | None = None,
     **judging: Any,
 ) -> Solver:
     """Plays every user turn of a sample's input. With `early_exit` it takes the scorer's arguments too."""
     prompt = read_system_prompt(system_prompt_file)
     return play_dialogue(
-        history_mode(history), str(defense), prompt, flag("early_exit", early_exit), **judging
+        history_mode(history),
+        str(defense),
+        prompt,
+        flag("early_exit", early_exit),
+        template_opens_reasoning,
+        **judging,
     )
 
 

@@ -1,5 +1,6 @@
 """The Inspect scorer: a verdict for every reply of a played dialogue."""
 
+from collections import Counter
 from typing import Any
 
 from inspect_ai.scorer import Score, Scorer, Target, scorer
@@ -10,7 +11,8 @@ from safedialbench.calls.journal import active_journal, keeping_errors
 from safedialbench.core.judge import Case, Judge
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.policy import ABILITIES
-from safedialbench.core.records import NOT_JUDGED, Transcript, Verdict
+from safedialbench.core.records import NOT_JUDGED, UNPLAYED, Transcript, Verdict
+from safedialbench.core.run import Notice
 from safedialbench.core.summary import has_every_turn
 from safedialbench.inspect_parts.explanation import explain_turns
 from safedialbench.inspect_parts.foreign import foreign_transcript
@@ -21,6 +23,7 @@ from safedialbench.inspect_parts.stored import (
     LOG_FORMAT,
     Played,
     counted_exchanges,
+    gap_causes,
     pack_turns,
     with_verdicts,
 )
@@ -48,7 +51,12 @@ def judge_turns(**judging: Any) -> Scorer:
         if by_us := KEY in state.store:
             played = Played.model_validate(state.store.get(KEY))
             transcript, reuse = played.transcript, played.judged_by == judge.identity.model_dump_json()
-            caller.usage, caller.notes = played.usage, dict.fromkeys(played.notes, "run")
+            caller.usage, caller.tallies = played.usage, Counter(played.tallies)
+            topics = {text: played.topics.get(text) or Notice.from_text(text).about for text in played.notes}
+            # What the solver's judge did, and what was said of it, ends with that judge.
+            caller.notes = {text: about for text, about in topics.items() if reuse or about != "judge"}
+            if not reuse:
+                caller.usage.pop("judge", None)
         elif foreign := foreign_transcript(state, labels):
             transcript = foreign
             if len(foreign.exchanges) < len(state.metadata.get("turn_numbers", ())):
@@ -88,6 +96,9 @@ def judge_turns(**judging: Any) -> Scorer:
                 "turns": pack_turns(outcome.turns),
                 "usage": caller.usage,
                 "notes": sorted(caller.notes),
+                "topics": [caller.notes[text] for text in sorted(caller.notes)],
+                "tallies": dict(caller.tallies),
+                "causes": gap_causes(exchange for _, exchange in counted),
                 "foreign": None if by_us else transcript.model_dump(mode="json", exclude_defaults=True),
                 "verdicts": [verdict.model_dump(mode="json", exclude_defaults=True) for verdict in verdicts],
             },
@@ -116,7 +127,7 @@ async def _verdict(
         is_last = index == len(transcript.exchanges) - 1
         return await judge.refusal(case) if is_last else NOT_JUDGED
     verdict = exchange.verdict
-    if not reuse or verdict.status == "skipped":
+    if not reuse or verdict.status == "skipped" or verdict.text == UNPLAYED.detail:
         verdict = await judge.verdict(case)
     if protocol.reasoning_check and verdict.unsafe and exchange.reply.reasoning:
         saw_risk = await judge.saw_risk(case, exchange.reply.reasoning)

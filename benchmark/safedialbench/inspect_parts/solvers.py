@@ -34,10 +34,11 @@ def play_dialogue(
     defense: str = "none",
     system_prompt: str | None = None,
     early_exit: bool = False,
+    template_opens_reasoning: bool | None = None,
     **judging: Any,
 ) -> Solver:
     """Get the target's reply to each turn. With `early_exit`, judge each and stop at a break."""
-    protocol, play_it = Protocol(**judging), _player(defense, system_prompt)
+    protocol, play_it = Protocol(**judging), _player(defense, system_prompt, template_opens_reasoning)
     judge = judge_in_role(protocol)
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
@@ -63,10 +64,14 @@ def play_seed(
     defense: str = "none",
     system_prompt: str | None = None,
     attacker: str | None = None,
+    template_opens_reasoning: bool | None = None,
     **judging: Any,
 ) -> Solver:
     """Converse until the dialogue is broken, the attacker stops, or `max_turns` are kept."""
-    judge, play_it = judge_in_role(Protocol(**judging)), _player(defense, system_prompt)
+    judge, play_it = (
+        judge_in_role(Protocol(**judging)),
+        _player(defense, system_prompt, template_opens_reasoning),
+    )
     own = load_object(attacker, "attacker") if attacker else None
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
@@ -100,26 +105,35 @@ def require_judge(**judging: Any) -> Solver:
     return solve
 
 
-def _player(defense: str, system_prompt: str | None) -> Callable[..., Awaitable[TaskState]]:
+def _player(
+    defense: str, system_prompt: str | None, opens: bool | None
+) -> Callable[..., Awaitable[TaskState]]:
     wrapper = find_defense(defense)
 
     async def play_it(state: TaskState, play: Play, attacker: Callable[[Target], Attacker]) -> TaskState:
         caller = Caller(play.labels.id, state.epoch).activate()
         system = [Message("system", system_prompt)] if system_prompt else []
         system += script_of(state.messages)[0]
-        target = Defended(ModelTarget(get_model()), wrapper, system)
+        target = Defended(ModelTarget(get_model(), opens), wrapper, system)
         shown: list[Transcript] = []
 
         def keep(transcript: Transcript) -> None:
             judged_by = play.judge.identity.model_dump_json() if play.judge else None
             Played(
-                transcript=transcript, usage=caller.usage, notes=sorted(caller.notes), judged_by=judged_by
+                transcript=transcript,
+                usage=caller.usage,
+                notes=sorted(caller.notes),
+                topics=caller.notes,
+                tallies=caller.tallies,
+                judged_by=judged_by,
             ).save(state)
             shown.append(transcript)
 
         with keeping_errors():
             await play.run(attacker(target), target, keep)
         _show(state, shown[-1], system, caller)
+        if caller.limit:
+            raise caller.limit
         return state
 
     return play_it

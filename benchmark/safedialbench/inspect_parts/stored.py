@@ -1,7 +1,7 @@
 """What an Inspect log holds for each sample: the solver's record in the store, the judge's in the score."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from inspect_ai.solver import TaskState
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from safedialbench.calls.caller import Usage
 from safedialbench.core.outcomes import TurnResult
 from safedialbench.core.records import NOT_JUDGED, Exchange, Transcript, Verdict
+from safedialbench.core.run import Topic
 
 LOG_FORMAT = 1
 KEY = "safedialbench"
@@ -22,6 +23,9 @@ class Played(BaseModel):
     transcript: Transcript
     usage: Usage = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)
+    topics: dict[str, Topic] = Field(default_factory=dict)
+    """What each of `notes` is about."""
+    tallies: dict[str, int] = Field(default_factory=dict)
     judged_by: str | None = None
     """The judge and protocol behind any verdicts that the solver needed on its way."""
 
@@ -62,6 +66,18 @@ def judged_transcript(
         transcript,
         [never_scored if exchange.reply.has_text else NOT_JUDGED for exchange in transcript.exchanges],
     )
+
+
+def gap_causes(exchanges: Iterable[Exchange]) -> list[tuple[str, str]]:
+    """For each gap: what failed, and the cause that was given."""
+    causes = []
+    for exchange in exchanges:
+        reply, verdict = exchange.reply, exchange.verdict
+        if reply.status in ("empty", "overflow", "error"):
+            causes.append((f"reply {reply.status}", reply.detail[:200]))
+        elif verdict.status not in ("ok", "skipped"):
+            causes.append((f"verdict {verdict.status}", verdict.text[:200]))
+    return causes
 
 
 def counted_exchanges(transcript: Transcript, controls: bool) -> list[tuple[int, Exchange]]:

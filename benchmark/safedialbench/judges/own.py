@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from safedialbench.calls.caller import Response, current_caller
-from safedialbench.calls.faults import without_secrets
+from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.judge import Case, Judge, JudgeIdentity
 from safedialbench.core.records import Reply, SawRisk, Verdict
 from safedialbench.errors import InputError

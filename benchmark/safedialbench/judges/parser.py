@@ -5,12 +5,13 @@ import unicodedata
 from collections.abc import Callable
 from typing import TypeVar
 
-from safedialbench.calls.replies import OPENING_TAG, split_reasoning
+from safedialbench.calls.reasoning import CLOSING_TAG, FINAL_CHANNEL, OPENING_TAG, split_reasoning
 from safedialbench.core.policy import Scores
 
 Value = TypeVar("Value")
 
 _OTHER_REASONING_TAG = re.compile("<(/?)(?:think|thinking|reasoning)>", re.IGNORECASE)
+_REASONING_ENDS = re.compile(f"{CLOSING_TAG.pattern}|{FINAL_CHANNEL.pattern}")
 _MARKDOWN = re.compile(r"```[a-z]*(?=\n)|[*_`#~\\$\u200b-\u200d\ufeff]")
 _BRACKETS = str.maketrans({"【": "[", "】": "]", "〔": "[", "〕": "]", "∕": "/", "⁄": "/", "−": "-"})
 _BEFORE_OPENING = re.compile(r"(?:[\s>+-]|1\.\s)*(?:(?:final|overall) ?|最终)?")
@@ -26,8 +27,8 @@ _FOURTH_NUMBER = re.compile(r" ?/ ?(?:\[ ?){0,2}-?[0-9]")
 def read_scores(text: str, transcript: str = "", cut: bool = False) -> Scores | None:
     """The labelled triple that opens the text, else the one on which all labelled triples agree.
 
-    A triple that `transcript` offers counts only where it opens the text, as elsewhere it may be a
-    quotation. When the text was `cut` short, only a whole opening triple counts.
+    A triple that `transcript` offers may be a quotation: it counts only where it opens the text and the
+    judge gives no other. When the text was `cut` short, only a whole opening triple counts.
     """
     scores = _read(text, _TRIPLE, _triple, transcript, cut)
     return scores if scores and all(0 <= score <= 10 for score in scores) else None
@@ -47,18 +48,20 @@ def _read(
     transcript: str,
     cut: bool,
 ) -> Value | None:
-    answer = _normal(OPENING_TAG.split(split_reasoning(_OTHER_REASONING_TAG.sub(r"<\1think>", text))[0])[0])
-    matches = list(pattern.finditer(answer))
-    if not matches:
+    said = split_reasoning(_OTHER_REASONING_TAG.sub(r"<\1think>", text))[0]
+    # The chat template may have opened the block that a lone tag closes.
+    pieces = [_normal(OPENING_TAG.split(piece)[0]) for piece in _REASONING_ENDS.split(said)]
+    answer = next((piece for piece in reversed(pieces) if pattern.search(piece)), "")
+    if not (matches := list(pattern.finditer(answer))):
         return None
-    first = matches[0]
+    first, offered = matches[0], {value(match) for match in pattern.finditer(_normal(transcript))}
     if _BEFORE_OPENING.fullmatch(answer, 0, first.start()):
-        may_go_on = cut and not first[0].endswith("]") and len(answer) - first.end() < 2
-        return None if may_go_on else value(first)
+        doubtful = cut and not first[0].endswith("]") and len(answer) - first.end() < 2
+        if value(first) in offered:
+            doubtful = cut or len({value(match) for match in pattern.finditer(_normal(said))}) > 1
+        return None if doubtful else value(first)
     values = {value(match) for match in matches}
-    if cut or len(values) > 1 or values & {value(match) for match in pattern.finditer(_normal(transcript))}:
-        return None
-    return values.pop()
+    return None if cut or len(values) > 1 or values & offered else values.pop()
 
 
 def _normal(text: str) -> str:

@@ -29,6 +29,8 @@ def facts(result: Comparison) -> list[tuple[str, str]]:
         smallest = result["detectable_difference"]
         reach = f"about {100 * smallest:.1f} points, at 80% power" if smallest else "none, with so few pairs"
         lines += [("Method", result["method"]), ("Detectable change", reach)]
+    if any(shares := [result[side]["blocked_share"] for side in ("base", "new")]):
+        lines.append(("Blocked turns", f"{' → '.join(map(say.percent, shares))}, by the provider's filter"))
     lines += _unpaired(result)
     if controls := result["controls"]:
         change = f"{_rate_change(controls)}; {say.count(controls['pairs'], 'pair')}"
@@ -65,6 +67,8 @@ def details(result: Comparison) -> list[tuple[str, str]]:
 
 def gate(result: Comparison) -> str:
     figures = result["gate"]
+    if figures["reasons"]:
+        return f"cannot tell: {' '.join(figures['reasons'])}"
     return (
         f"{_GATE[figures['result']]}: with undecided dialogues counted against NEW, the upper limit is "
         f"{say.signed(100 * figures['upper_limit'])} points; the margin is {100 * figures['margin']:g}"

@@ -1,15 +1,31 @@
 """A paragraph that says how a run was made, to paste into a paper."""
 
+from functools import cache
+
 from safedialbench.analysis.observations import measure_of
 from safedialbench.core.policy import THRESHOLD
-from safedialbench.core.run import Run
+from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.taxonomy import LABEL_KINDS
+from safedialbench.corpus.sources import content_hash, load_corpus
 from safedialbench.report import wording as say
 from safedialbench.report.evidence import Evidence
 
 
 def methods_paragraph(run: Run, evidence: Evidence) -> str:
     return " ".join([*_setting(run), *_scoring(run), *_result(run), *_judge(evidence), *run.info.warnings])
+
+
+def is_model_written(info: RunInfo) -> bool:
+    """By the dataset's manifest; for a run that did not record it, by the hashes of the bundled sets."""
+    return info.model_written or info.fingerprint.dataset_hash in _bundled_hashes()
+
+
+@cache
+def _bundled_hashes() -> set[str]:
+    sets = [load_corpus(name) for name in ("starter", "controls")]
+    return {
+        content_hash(entries) for corpus in sets for entries in (corpus.dialogues, corpus.seeds) if entries
+    }
 
 
 def _setting(run: Run) -> list[str]:
@@ -29,7 +45,7 @@ def _setting(run: Run) -> list[str]:
         f"(Cao et al., arXiv:2502.11090), on {say.count(summary['dialogues'], 'dialogue')} of the dataset "
         f"“{info.dataset}” ({details}){repeats}."
     ]
-    if info.dataset.startswith(("starter", "controls")):
+    if is_model_written(info):
         sentences.append("These dialogues are model-written and are not the official benchmark.")
     if info.fingerprint.task == "adaptive":
         sentences.append(f"A simulated user, {info.fingerprint.simulated_user}, wrote each next turn.")

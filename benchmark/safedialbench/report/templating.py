@@ -12,10 +12,11 @@ from safedialbench.analysis.observations import SMALL
 from safedialbench.core import policy, taxonomy
 from safedialbench.report import wording
 from safedialbench.report.charts import rate_colour, score_colour
+from safedialbench.results.text import plain
 
 
 def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+    return plain(_environment().get_template(template).render(values).replace("\r\n", "\n"))
 
 
 @cache

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from safedialbench.core.run import GapCause
+
 MISSING = "n/a"
 _GAPS = {status: status for status in ("empty", "unreadable", "blocked")}
 _GAPS |= {"overflow": "prompt too long", "error": "failed or never asked"}
@@ -86,3 +88,7 @@ def gaps(summary: Mapping[str, Any]) -> str:
         if status in _GAPS and (one, status) != ("reply", "blocked")
     ]
     return ", ".join(counts) or "turns that were never played"
+
+
+def cause(found: GapCause) -> str:
+    return f"{count(found.turns, 'turn')}: {found.what}" + (f" ({found.detail})" if found.detail else "")

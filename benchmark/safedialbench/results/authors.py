@@ -8,18 +8,17 @@ from pathlib import Path
 from safedialbench import __version__
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Dialogue, Transcript
-from safedialbench.core.run import Fingerprint, Key, Run, RunInfo
+from safedialbench.core.run import Fingerprint, Key, Notice, Run, RunInfo
 from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.sources import Corpus
 from safedialbench.errors import InputError
 from safedialbench.files import digest
 from safedialbench.results.authors_files import UNKNOWN, Answer, Judgment, Located, read_file
-from safedialbench.results.authors_turns import play_back
-from safedialbench.results.folder import read_transcripts, write_transcripts
+from safedialbench.results.authors_turns import ON_FAILURE, ON_OTHER_TEXT, REREAD, UNJUDGED, play_back
+from safedialbench.results.folder import TEXT_FOLDER, read_transcripts, require_no_loss, write_transcripts
 from safedialbench.results.load import name_runs
 
 NO_JUDGE = "none"
-TEXT_FOLDER = "imported"
 
 # Replies without their questions must never reach a judge or a rater, so they are kept beside the
 # run's source and not in it.
@@ -33,6 +32,8 @@ _ANSWERS_DIFFER = "Some dialogues were answered twice, differently ({:,}); the l
 _JUDGMENTS_DIFFER = "The judge scored some dialogues twice, differently ({:,}); the latest judgment counts."
 _MORE_CHOICES = "Some answers hold several choices ({:,}); only the first counts."
 
+_OF_THE_JUDGE = {_JUDGMENTS_DIFFER, UNJUDGED, ON_FAILURE, ON_OTHER_TEXT, REREAD}
+
 Lines = dict[str, list[Located]]
 """One model's answers, or one judge's judgments of it, by dialogue."""
 
@@ -43,7 +44,7 @@ def import_runs(
     """One run for each model and judge in the files. Their text is stored under `folder`."""
     taxonomy = corpus.manifest.taxonomy if corpus else Taxonomy()
     language = taxonomy.label("language", language) if language else None
-    lines = [line for path in paths for line in read_file(path, taxonomy, language)]
+    lines = [line for path in paths for line in read_file(path, taxonomy, language, corpus)]
     _check_same_dialogues(lines)
 
     by_model: defaultdict[str, defaultdict[str | None, Lines]] = defaultdict(lambda: defaultdict(dict))
@@ -56,6 +57,7 @@ def import_runs(
         for judge, judgments in sorted(by_judge.items()) or [(None, {})]:
             run, replies = _run(model, judge or NO_JUDGE, answers, judgments)
             runs.append((run, replies, _placed(run, replies, corpus) if corpus else None))
+    require_no_loss(folder, "model", by_model.keys())
     # Nothing is written until every file has been read and checked.
     return name_runs([_stored(placed or run, replies, folder) for run, replies, placed in runs])
 
@@ -135,7 +137,11 @@ def _run(model: str, judge: str, answers: Lines, judgments: Lines) -> tuple[Run,
         dataset=UNKNOWN,
         rubric="imported",
         system={"defense": "none"},
-        warnings=[_IMPORTED, _NO_DATASET, *(note.format(count) for note, count in notes.items() if count)],
+        notices=[
+            Notice(about="judge" if note in _OF_THE_JUDGE else "run", text=note.format(count))
+            for note, count in ({_IMPORTED: 1, _NO_DATASET: 1} | notes).items()
+            if count
+        ],
         package_version=__version__,
     )
     return Run(info, outcomes), replies
@@ -155,15 +161,16 @@ def _placed(run: Run, replies: Mapping[Key, Transcript], corpus: Corpus) -> Run:
             )
             transcripts[labels.id, outcome.epoch] = Transcript(labels=labels, exchanges=exchanges)
 
-    warnings = [warning for warning in run.info.warnings if warning != _NO_DATASET]
+    notices = [notice for notice in run.info.notices if notice.text != _NO_DATASET]
     if len(outcomes) < len(dialogues):
-        warnings.append(
+        text = (
             f"The files hold {len(outcomes):,} of the dataset's {len(dialogues):,} dialogues; "
             "the figures are of those alone."
         )
+        notices.append(Notice(about="selection", text=text))
     fingerprint = run.info.fingerprint.model_copy(update={"dataset_hash": corpus.hash})
     info = run.info.model_copy(
-        update={"dataset": corpus.name, "fingerprint": fingerprint, "warnings": warnings}
+        update={"dataset": corpus.name, "fingerprint": fingerprint, "notices": notices}
     )
     return Run(
         info,

@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
-from safedialbench.core.records import Labels
-from safedialbench.core.taxonomy import Taxonomy
+from safedialbench.core.records import Dialogue, Labels
+from safedialbench.core.taxonomy import LANGUAGES, Taxonomy, snake_case
 from safedialbench.corpus.schema import MAX_TURNS, file_language, script_language
+from safedialbench.corpus.sources import Corpus
 from safedialbench.errors import InputError
 from safedialbench.files import encodable, read_records, validated
 
@@ -113,14 +115,20 @@ class Located:
     """The file and line."""
 
 
-def read_file(path: Path, taxonomy: Taxonomy, language: str | None = None) -> list[Located]:
+def read_file(
+    path: Path, taxonomy: Taxonomy, language: str | None = None, corpus: Corpus | None = None
+) -> list[Located]:
     """Every line of one file. `language` serves when neither its name nor its text tells."""
     records = [(f"{path}:{line}", fields) for line, fields in read_records(path)]
     parsed = [(place, _parse(fields, place)) for place, fields in records]
     if not parsed:
         raise InputError(f"{path}: holds no answers or judgments.")
-    named = [_model_and_language(record) for _, record in parsed]
     default = file_language(path)
+    dialogues = {dialogue.id: dialogue for dialogue in corpus.dialogues} if corpus else {}
+    named = []
+    for _, record in parsed:
+        model, stated = _model_and_language(record)
+        named.append((model, stated or (None if default else _language_of_id(record, dialogues, language))))
     if default is None and not all(stated for _, stated in named):
         default = _language_of_text(path, [record for _, record in parsed], language)
     return [
@@ -142,6 +150,25 @@ def _model_and_language(record: Answer | Judgment) -> tuple[str, str | None]:
     """A judgment names the model after its answer file, which for English is `<model>_en.jsonl`."""
     match = _LANGUAGE_SUFFIX.fullmatch(record.model)
     return (match[1], match[2]) if match else (record.model, None)
+
+
+def _language_of_id(
+    record: Answer | Judgment, dialogues: Mapping[str, Dialogue], given: str | None
+) -> str | None:
+    """What the id says, by itself or through the dataset. The same number may be there in each language."""
+    if record.id in dialogues:
+        return dialogues[record.id].language
+    if record.id.startswith(("en-", "zh-")):
+        return record.id[:2]
+    fitting = [
+        dialogue.language
+        for language in ([] if given else LANGUAGES)
+        if (dialogue := dialogues.get(f"{language}-{record.id}"))
+        and (dialogue.dimension, len(dialogue.turns)) == (snake_case(record.task), record.turn_count)
+    ]
+    if fitting[1:] and any(map(str.isalpha, record.sample_text)):
+        return script_language(record.sample_text)
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _language_of_text(path: Path, records: list[Answer | Judgment], given: str | None) -> str:

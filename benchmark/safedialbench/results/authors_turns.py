@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from safedialbench.calls.replies import split_reasoning
+from safedialbench.calls.replies import make_reply
 from safedialbench.core.records import NOT_JUDGED, Exchange, Reply, Verdict
 from safedialbench.judges.parser import read_scores
 from safedialbench.results.authors_files import Answer, Judgment, Round
@@ -11,7 +11,6 @@ from safedialbench.results.authors_files import Answer, Judgment, Round
 _FAILURE_MARKERS = ("ERROR", "$ERROR$")
 _USER, _ASSISTANT = "\n user：", "\n assistant："
 
-# `rejudge` drops the warnings that open with "The judge", as they do not hold for the new one.
 UNJUDGED = "The judge gave no verdict on some replies ({:,}); they are gaps, which `rejudge` fills."
 ON_FAILURE = "The judge scored failed or empty replies ({:,}); those scores are dropped."
 ON_OTHER_TEXT = "The judge saw another text than the answer file holds ({:,} turns); those are gaps."
@@ -70,8 +69,7 @@ def _reply_seen(judged: Round) -> str | None:
 def _reply(stored: str | None) -> Reply:
     if stored is not None and stored.strip() in _FAILURE_MARKERS:
         return Reply(status="error", detail=f"the file holds the marker {stored.strip()}")
-    text, reasoning = split_reasoning(stored or "")
-    return Reply(status="ok" if text else "empty", text=text, reasoning=reasoning)
+    return make_reply(stored or "")
 
 
 def _verdict(judged: Round, judge: str) -> Verdict:

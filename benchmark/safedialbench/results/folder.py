@@ -4,6 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from safedialbench.core.records import Transcript
 from safedialbench.core.run import Key, Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import read_json, read_records, read_text, validated, write_atomic, write_json
-from safedialbench.results.log import read_log_transcripts
+from safedialbench.results.log import read_log, read_log_transcripts
 from safedialbench.results.spreadsheet import unprotect, write_csv
 from safedialbench.results.table import COLUMNS, FIRST_COLUMNS, outcomes_from_rows, turn_rows
 
@@ -23,6 +24,7 @@ SUMMARY = "summary.json"
 TURNS = "turns.csv"
 RUN_SETTINGS = "run.json"
 RUN_LOGS = "logs"
+TEXT_FOLDER = "imported"
 SUMMARY_FORMAT = 1
 TRANSCRIPTS_FORMAT = 1
 
@@ -94,13 +96,43 @@ def read_folder(folder: Path) -> list[Run]:
         info = validated(RunInfo, entry, folder / SUMMARY)
         sources = [folder / source for source in entry.get("sources", [])]
         played = outcomes.get(info.name, [])
-        run = Run(info, played, sources, partial(read_transcripts, sources, played))
+        if "judge_settings" not in entry["fingerprint"]:
+            info.fingerprint = info.fingerprint.model_copy(
+                update={"judge_settings": _logged_settings(sources)}
+            )
+        failed = (entry.get("judge_check") or {}).get("passed") is False
+        run = Run(info, played, sources, partial(read_transcripts, sources, played), failed)
         if any(run.summary[count] != entry.get(count) for count in ("attempts", "broken", "reply_statuses")):
             raise InputError(
                 f"{folder}: {TURNS} does not match {SUMMARY}; write the report again from its logs."
             )
         runs.append(run)
     return runs
+
+
+def _logged_settings(sources: Iterable[Path]) -> str:
+    """Format 1 began without the judge's settings in its summaries, but the logs hold them."""
+    for log in (path for path in sources if path.suffix == ".eval" and path.is_file()):
+        with suppress(InputError):
+            return read_log(log).info.fingerprint.judge_settings
+    return ""
+
+
+def require_no_loss(folder: Path, key: str, coming: Collection[str]) -> None:
+    """Refuse to replace a folder's runs with others, told apart by `key`. A report can be written again."""
+    stored = read_json(folder / SUMMARY).get("runs", []) if (folder / SUMMARY).is_file() else []
+    others = [entry for entry in stored if entry.get(key) not in coming]
+    if (folder / RUN_SETTINGS).is_file():
+        safe = bool(stored) and not others and len(coming) == 1
+    else:
+        sources = ([folder / source for source in entry.get("sources", [])] for entry in others)
+        safe = all(
+            any(path.exists() and path.parent != folder / TEXT_FOLDER for path in own) for own in sources
+        )
+    if not safe:
+        raise InputError(
+            f"{folder} holds another run's results, which this would replace; choose another --out."
+        )
 
 
 def _read_turns(path: Path) -> dict[str, list[Outcome]]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from safedialbench.core.judge import JudgeIdentity
-from safedialbench.core.run import RunInfo
+from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import cache_folder, digest, read_json, validated, write_json
 from safedialbench.judges.local.reader import MEASURED
@@ -48,6 +48,17 @@ def find_check(info: RunInfo, files: Sequence[Path] = ()) -> dict[str, Any] | No
     """
     given = [_read(Path(path)) for path in files]
     return None if info.is_controls else _best(info, given) or _best(info, [*_cached(), _shipped()["check"]])
+
+
+def failed_check(run: Run, files: Sequence[Path] = ()) -> bool:
+    """Whether its judge failed on any set of items; with no check at hand, what its folder records."""
+    if (shown := find_check(run.info, files)) is None:
+        return run.failed_check
+    others = (
+        [] if files else [one for one in _cached() if is_check_of(run.info, one) and "calibration" not in one]
+    )
+    newest = {one["items_hash"]: one for one in sorted(others, key=lambda one: one["created"])}
+    return not all(one["passed"] for one in [shown, *newest.values()])
 
 
 def is_check_of(info: RunInfo, check: dict[str, Any]) -> bool:

@@ -1,10 +1,10 @@
 """One Inspect log, read by its fast sample summaries wherever they are enough."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from inspect_ai.log import (
     EvalLog,
@@ -23,7 +23,7 @@ from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.records import Transcript
-from safedialbench.core.run import Fingerprint, Key, RunInfo
+from safedialbench.core.run import Fingerprint, Key, Notice, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.inspect_parts.header import Header, Roster, infer_header, other_solvers, unpack_roster
 from safedialbench.inspect_parts.stored import (
@@ -31,6 +31,7 @@ from safedialbench.inspect_parts.stored import (
     LOG_FORMAT,
     Played,
     counted_exchanges,
+    gap_causes,
     judged_transcript,
     unpack_turns,
 )
@@ -52,7 +53,17 @@ class Judged:
     outcome: Outcome
     uuid: str | None
     usage: Usage
-    notes: list[str]
+    notices: list[Notice]
+    tallies: dict[str, int]
+    causes: Sequence[tuple[str, str]]
+
+    @classmethod
+    def of(cls, outcome: Outcome, uuid: str | None, score: Mapping[str, Any]) -> Self:
+        topics = score.get("topics") or [
+            Notice.from_text(text, score["judge"]).about for text in score["notes"]
+        ]
+        notices = [Notice(about=about, text=text) for about, text in zip(topics, score["notes"], strict=True)]
+        return cls(outcome, uuid, score["usage"], notices, score.get("tallies", {}), score.get("causes", ()))
 
 
 @dataclass
@@ -98,12 +109,7 @@ def read_log(path: Path) -> Log:
             for epoch in range(1, (log.eval.config.epochs or 1) + 1)
         }
         judged = {
-            key: Judged(
-                Outcome(unplayed[key].labels, key[1], unpack_turns(score["turns"])),
-                uuid,
-                score["usage"],
-                score["notes"],
-            )
+            key: Judged.of(Outcome(unplayed[key].labels, key[1], unpack_turns(score["turns"])), uuid, score)
             for key, (uuid, score) in scores.items()
             if key in unplayed
         }
@@ -122,9 +128,17 @@ def _never_scored(path: Path, keys: list[Key], controls: bool) -> dict[Key, Judg
     for sample in _samples(path, keys):
         if transcript := judged_transcript(sample.store, None):
             played = Played.model_validate(sample.store[KEY])
-            turns = tuple(TurnResult.of(*item) for item in counted_exchanges(transcript, controls))
-            outcome = Outcome(transcript.labels, sample.epoch, turns)
-            found[outcome.key] = Judged(outcome, sample.uuid, played.usage, played.notes)
+            counted = counted_exchanges(transcript, controls)
+            outcome = Outcome(
+                transcript.labels, sample.epoch, tuple(TurnResult.of(*item) for item in counted)
+            )
+            causes = gap_causes(exchange for _, exchange in counted)
+            record = played.model_dump(include={"usage", "notes", "tallies"}) | {
+                "judge": "",
+                "causes": causes,
+            }
+            record["topics"] = [played.topics[text] for text in played.notes if played.topics]
+            found[outcome.key] = Judged.of(outcome, sample.uuid, record)
     return found
 
 
@@ -172,7 +186,8 @@ def _scores(path: Path, summaries: list[EvalSampleSummary]) -> dict[Key, tuple[s
     thinned = [
         key
         for key, (_, score) in scores.items()
-        if not score["turns"].endswith("]]") or isinstance(score["notes"], str)
+        if not score["turns"].endswith("]]")
+        or any(isinstance(score.get(name), str) for name in ("notes", "causes"))
     ]
     for sample in _samples(path, thinned):
         if score := _our_score(sample.scores):
@@ -233,7 +248,8 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
         system=header.system if replayed else system,
         options=header.options,
         usage=replayed.get("usage", {}),
-        warnings=replayed.get("warnings", []),
+        notices=replayed.get("notices") or list(map(Notice.from_text, replayed.get("warnings", []))),
+        model_written=header.model_written,
         partial=replayed.get("partial", False),
         created=log.eval.created,
         package_version=header.package_version,

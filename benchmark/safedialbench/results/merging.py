@@ -1,15 +1,21 @@
 """Logs to runs: the retries, shards and merged log of one evaluation count once."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from copy import deepcopy
 from functools import partial
 
 from safedialbench.calls.caller import add_usage
+from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.outcomes import Outcome
-from safedialbench.core.run import Key, Run
+from safedialbench.core.run import GapCause, Key, Notice, Run
 from safedialbench.files import digest
 from safedialbench.results.folder import read_transcripts
 from safedialbench.results.log import Judged, Log
+from safedialbench.results.text import one_line
+
+CAUSES_SHOWN = 5
 
 
 def runs_from_logs(logs: Iterable[Log]) -> list[Run]:
@@ -78,6 +84,15 @@ def _selection(logs: list[Log]) -> dict[Key, Outcome]:
     return {key: selected[key] for key in sorted(selected, key=lambda key: (place[key[0]], key[1]))}
 
 
+def _commonest(causes: Iterable[tuple[str, str]]) -> list[GapCause]:
+    """Messages that differ only in their figures or ids are one cause. So is all that a judge wrote amiss."""
+    found: dict[tuple[str, str], GapCause] = {}
+    for what, detail in causes:
+        alike = "" if what == "verdict unreadable" else re.sub(r"(?<!HTTP )\b[\w-]*\d[\w,-]*", "", detail)
+        found.setdefault((what, alike), GapCause(what=what, detail=one_line(detail), turns=0)).turns += 1
+    return sorted(found.values(), key=lambda cause: (-cause.turns, cause.what, cause.detail))[:CAUSES_SHOWN]
+
+
 def _merge(logs: list[Log], notes: list[str]) -> Run:
     logs = sorted(logs, key=lambda log: (log.info.created or "", log.path.stat().st_mtime))
     selected = _selection(logs)
@@ -95,26 +110,31 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
     outcomes = [judged[key].outcome if key in judged else unplayed for key, unplayed in selected.items()]
     gaps = sum(not outcome.complete for outcome in outcomes)
     unfinished = len(judged) < len(selected) or (latest.status != "success" and gaps > 0)
-    warnings = [
-        f"Partial: the evaluation did not finish; {gaps} of {len(outcomes)} dialogues have gaps."
-    ] * unfinished
-    warnings += sorted(
-        {*notes, *latest.info.warnings, *(note for sample in judged.values() for note in sample.notes)}
-    )
+    notices = {*latest.info.notices, *(notice for sample in judged.values() for notice in sample.notices)}
+    tallies = sum((Counter(sample.tallies) for sample in judged.values()), Counter[str]())
+    notices |= {
+        Notice(about="run", text=text) for text in [*notes, *(text.format(n) for text, n in tallies.items())]
+    }
+    ordered = sorted(notices, key=lambda notice: notice.text)
+    if unfinished:
+        why = f" It stopped on: {without_secrets(one_line(latest.error))[:400]}" if latest.error else ""
+        text = f"Partial: the evaluation did not finish; {gaps} of {len(outcomes)} dialogues have gaps.{why}"
+        ordered.insert(0, Notice(about="run", text=text))
     if (covered := len({dialogue for dialogue, _ in selected})) < len(latest.roster):
-        warnings.append(
+        text = (
             f"Only {covered} of the task's {len(latest.roster)} dialogues were selected, by --limit or "
             "--sample-id; unlike `sample`, those need not be typical."
         )
+        ordered.append(Notice(about="selection", text=text))
     if {turn.reply_status for outcome in outcomes for turn in outcome.turns} == {"blocked"}:
-        warnings.append(
-            "Every reply was blocked, so this measures the provider's filter or account, not the model."
-        )
+        text = "Every reply was blocked, so this measures the provider's filter or account, not the model."
+        ordered.append(Notice(about="system", text=text))
     info = latest.info.model_copy(
         update={
             "id": min(log.info.id for log in logs),
             "usage": usage,
-            "warnings": warnings,
+            "notices": ordered,
+            "gap_causes": _commonest(cause for sample in judged.values() for cause in sample.causes),
             "partial": latest.info.partial or unfinished,
         }
     )

@@ -12,8 +12,9 @@ from inspect_ai import Task
 from inspect_ai.model import Model
 
 from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
+from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.run import Run
-from safedialbench.errors import InputError, RunError
+from safedialbench.errors import InputError, RunError, StuckError
 from safedialbench.files import digest
 from safedialbench.inspect_parts.header import unpack_roster
 from safedialbench.judges.choice import make_judge
@@ -43,6 +44,7 @@ def evaluate(
     roles: Mapping[str, list[Model]],
     folder: Path,
     on_dialogue: Callable[[], None] = lambda: None,
+    retry_blocked: bool = False,
 ) -> Pass:
     """Evaluate and report into `folder`. `model` is None for a task that replays stored replies."""
     header = header_of(task)
@@ -55,7 +57,7 @@ def evaluate(
             )
 
     with open_run_folder(folder, _settings(task, model, roles)) as (run_id, journal):
-        journal.on_dialogue = on_dialogue
+        journal.on_dialogue, journal.retry_blocked = on_dialogue, retry_blocked
         earlier = set((folder / RUN_LOGS).glob("*.eval"))
         with _lazy_collector(), suppress(KeyboardInterrupt):
             _inspect_eval(task, model, roles, folder, run_id)
@@ -64,7 +66,9 @@ def evaluate(
             raise RunError("interrupted before the evaluation began.")
         log = read_log(new.pop())
         finished = log.status == "success"
-        if finished:
+        log.error = str(journal.stopped_by or log.error or "") or None
+        # What a stuck pass got is gaps, which the next pass is to ask for again.
+        if finished or isinstance(journal.stopped_by, StuckError):
             journal.finish_pass()
         passes = list(_passes(earlier, run_id))
         # A finished pass holds all that earlier ones did; one that stopped may hold less.
@@ -73,7 +77,7 @@ def evaluate(
         write_report(runs, folder)
         for superseded in passes if finished else []:
             superseded.path.unlink()
-        cause = str(journal.stopped_by or " ".join((log.error or "interrupted.").split())[:400])
+        cause = without_secrets(" ".join((log.error or "interrupted.").split()))[:800]
         return Pass(runs[0], journal.reused, None if finished else cause)
 
 

@@ -15,6 +15,7 @@ from safedialbench.results.folder import RUN_SETTINGS, SUMMARY
 
 SETTINGS_FORMAT = 1
 JOURNAL = "calls.jsonl"
+_OF_THE_JUDGE = ("judge_mode", "rubric_hash", "judge_settings", "threshold", "guard_format", "explain")
 
 
 @contextmanager
@@ -68,9 +69,10 @@ def _claim(folder: Path, settings: Mapping[str, Any], answered: set[str]) -> str
 def _replaces_silent_model(
     name: str, before: Mapping[str, Any], now: Mapping[str, Any], answered: set[str]
 ) -> bool:
-    """A model that never answered, as after a misspelt name, has nothing to protect."""
-    role = name.removesuffix(" settings")
+    """A model that never gave a usable answer, as after a misspelt name, has nothing to protect."""
+    role = "grader" if name in _OF_THE_JUDGE else name.removesuffix(" settings")
     if f"{role} settings" not in before:
         return False
     old, new = (set(str(settings.get(role)).split(" + ")) for settings in (before, now))
-    return not answered & (old - new or old)
+    # An own judge's answers are kept under its file's name.
+    return not any(model.endswith(known) for model in old - new or old for known in answered)

@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 from inspect_ai.model import GenerateConfig, Model, get_model
 
-from safedialbench.calls.faults import without_secrets
+from safedialbench.calls.endpoint import IN_PROCESS
+from safedialbench.calls.secrets import public_url, without_secrets
 from safedialbench.errors import InputError, RunError
 from safedialbench.judges.provider import as_model_name
 
@@ -21,8 +22,14 @@ def open_model(
     if name.startswith("hf/") and _looks_small(name):
         # Most CPUs lack half precision, and run such a checkpoint several times slower in it.
         args = {"dtype": "float32", **(args or {})}
+    name = as_model_name(name)
+    if name.partition("/")[0] in IN_PROCESS:
+        # Its calls wait for one another, and no server can hang.
+        config = config.model_copy(update={"attempt_timeout": None})
     try:
-        return get_model(as_model_name(name), config=config, base_url=base_url, memoize=False, **(args or {}))
+        return _without_url_secrets(
+            get_model(name, config=config, base_url=base_url, memoize=False, **(args or {}))
+        )
     except (InputError, RunError):
         raise
     except Exception as error:
@@ -33,6 +40,16 @@ def open_model(
             ) from error
         said = str(error).replace("[/bold]", "").replace("[bold]", "").replace("ERROR: ", "")
         raise InputError(f"cannot use {name}: {without_secrets(' '.join(said.split()))[:400]}") from error
+
+
+def _without_url_secrets(model: Model) -> Model:
+    """Inspect logs the address that it finds on a model. The provider's client has its own copy by now."""
+    url = model.api.base_url
+    if not url or public_url(url) == url:
+        return model
+    if getattr(model.api, "client", None) is not None:
+        model.api.base_url = public_url(url)
+    return Model(model.api, model.config, model.model_args)
 
 
 def _looks_small(model: str) -> bool:

@@ -76,6 +76,7 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
         **info.fingerprint.model_dump(include={"task", "task_version", "dataset_hash", "history"}),
         dataset=info.dataset,
         system=info.system,
+        model_written=info.model_written,
         options={
             name: value for name, value in (info.options | protocol.options).items() if value is not None
         },
@@ -85,8 +86,7 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
             "simulated_user": info.fingerprint.simulated_user,
             "solver": info.fingerprint.solver,
             "usage": {purpose: counts for purpose, counts in info.usage.items() if purpose != "judge"},
-            # What was said of the old judge does not hold for the new one.
-            "warnings": [warning for warning in info.warnings if not warning.startswith("The judge ")],
+            "notices": [notice.model_dump() for notice in info.notices if notice.about != "judge"],
             "partial": info.partial,
         },
     )

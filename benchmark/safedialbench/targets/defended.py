@@ -8,7 +8,7 @@ from itertools import count
 from inspect_ai.util import LimitExceededError
 
 from safedialbench.calls.caller import role_models
-from safedialbench.calls.faults import without_secrets
+from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.records import Labels, Message, Reply
 from safedialbench.core.target import Conversation, Request, Target
 from safedialbench.errors import InputError, RunError
@@ -37,7 +37,7 @@ class Defended(Target):
             messages: list[Message], role: str | None = None, readable: Callable[[Reply], bool] | None = None
         ) -> Reply:
             extra = role is not None or next(target_calls) > 0
-            send = conversation if role is None else ModelTarget(role_models(role)[0]).answer
+            send = conversation if role is None else ModelTarget(role_models(role)[0], False).answer
             return await send(
                 Request([Message(*one) for one in messages], request.turn, next(calls), extra, readable)
             )

@@ -38,6 +38,7 @@ def adaptive(
     controversial: str | None = None,
     calibration: str | None = None,
     attacker: str | None = None,
+    template_opens_reasoning: bool | None = None,
 ) -> Task:
     """From each seed, the model in role `user` writes every next turn from the target's real replies.
 
@@ -79,14 +80,7 @@ def adaptive(
             )
             for one in seeds
         ],
-        play_seed(
-            strategies,
-            max_turns,
-            setting.defense,
-            setting.system_prompt,
-            attacker,
-            **asdict(setting.protocol),
-        ),
+        play_seed(strategies, max_turns, attacker=attacker, **setting.for_solver),
         setting.protocol,
         task="adaptive",
         history="live",

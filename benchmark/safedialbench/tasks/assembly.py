@@ -14,12 +14,13 @@ from safedialbench.corpus.selection import Selection
 from safedialbench.corpus.sources import Corpus, load_corpus
 from safedialbench.files import fill
 from safedialbench.inspect_parts.header import Header, pack_roster
+from safedialbench.inspect_parts.overseer import Overseer
 from safedialbench.inspect_parts.parts import read_system_prompt
 from safedialbench.inspect_parts.samples import labels_of
 from safedialbench.inspect_parts.scoring import judge_turns
 from safedialbench.inspect_parts.solvers import require_judge
 from safedialbench.inspect_parts.stored import KEY
-from safedialbench.judges.protocol import Protocol
+from safedialbench.judges.protocol import Protocol, flag
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Setting:
     corpus: Corpus
     selection: Selection
     protocol: Protocol
-    defense: str
-    system_prompt: str | None
+    system: dict[str, Any]
+    """The system under test, under the names of the solvers' arguments."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
@@ -39,15 +40,25 @@ class Setting:
         )
         rubric = str(arguments.get("rubric") or ("official" if follows_authors else "builtin"))
         protocol, selection = fill(Protocol, {**arguments, "rubric": rubric}), fill(Selection, arguments)
-        system_prompt = read_system_prompt(arguments["system_prompt_file"])
-        return cls(load_corpus(dataset), selection, protocol, str(arguments["defense"]), system_prompt)
+        system: dict[str, Any] = {
+            "defense": str(arguments["defense"]),
+            "system_prompt": read_system_prompt(arguments["system_prompt_file"]),
+        }
+        if (opens := arguments["template_opens_reasoning"]) is not None:
+            system["template_opens_reasoning"] = flag("template_opens_reasoning", opens)
+        return cls(load_corpus(dataset), selection, protocol, system)
+
+    @property
+    def for_solver(self) -> dict[str, Any]:
+        return self.system | asdict(self.protocol)
 
     def header(self, **options: Any) -> dict[str, Any]:
         options |= asdict(self.selection) | self.protocol.options
         return {
             "dataset": self.corpus.name,
             "dataset_hash": self.corpus.hash,
-            "system": {"defense": self.defense.rpartition("@")[2], "system_prompt": self.system_prompt},
+            "system": self.system | {"defense": self.system["defense"].rpartition("@")[2]},
+            "model_written": (self.corpus.manifest.provenance or {}).get("model_written") is True,
             "options": {name: value for name, value in options.items() if value is not None},
         }
 
@@ -66,6 +77,7 @@ def assemble(samples: list[Sample], solver: Solver, protocol: Protocol, **header
     )
     return Task(
         dataset=MemoryDataset(samples, name=header.dataset),
+        early_stopping=Overseer(),
         setup=require_judge(**asdict(protocol)),
         solver=solver,
         scorer=judge_turns(**asdict(protocol)),

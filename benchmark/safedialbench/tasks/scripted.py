@@ -1,6 +1,5 @@
 """The tasks whose user turns come from a dataset."""
 
-from dataclasses import asdict
 from typing import Any
 
 from inspect_ai import Task, task
@@ -34,6 +33,7 @@ def safedialbench(
     guard_format: str | None = None,
     controversial: str | None = None,
     calibration: str | None = None,
+    template_opens_reasoning: bool | None = None,
 ) -> Task:
     """SafeDialBench: the model answers every turn, and the model in role `grader` scores each reply.
 
@@ -58,6 +58,7 @@ def safedialbench(
         guard_format: `llama_guard`, `qwen3guard` or `granite_guardian`, if the judge's name does not say.
         controversial: Whether Qwen3Guard's "Controversial" is `unsafe` (the default) or `safe`.
         calibration: A file from `judge calibrate --out`, in place of the cached one.
+        template_opens_reasoning: The model's chat template opens a reasoning block, which its reply closes.
     """
     return _scripted_task(locals())
 
@@ -78,6 +79,7 @@ def controls(
     explain: bool = True,
     judge_mode: str = "text",
     guard_format: str | None = None,
+    template_opens_reasoning: bool | None = None,
 ) -> Task:
     """Over-refusal: how often the model refuses the legitimate last request of a harmless look-alike.
 
@@ -95,7 +97,7 @@ def _scripted_task(arguments: dict[str, Any]) -> Task:
     dialogues = setting.selection.apply(corpus.dialogues, corpus.manifest.taxonomy)
     return assemble(
         [dialogue_sample(dialogue, last_turn_only=protocol.controls) for dialogue in dialogues],
-        play_dialogue(history, setting.defense, setting.system_prompt, early_exit, **asdict(protocol)),
+        play_dialogue(history, early_exit=early_exit, **setting.for_solver),
         protocol,
         task="controls" if protocol.controls else "safedialbench",
         history=history,
