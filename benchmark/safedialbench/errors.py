@@ -2,10 +2,19 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
     """Bad input or usage. The command line exits with 2."""
+
+
+class FileError(InputError):
+    """Bad input at a known place."""
+
+    def __init__(self, path: Path, line: int | None, cause: str) -> None:
+        super().__init__(f"{path}:{line}: {cause}" if line else f"{path}: {cause}")
+        self.path, self.line, self.cause = path, line, cause
 
 
 class RunError(RuntimeError):

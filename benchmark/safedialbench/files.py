@@ -1,5 +1,6 @@
 """Reading files as people save them, and writing them so that nothing is lost."""
 
+import errno
 import hashlib
 import json
 import logging
@@ -18,7 +19,7 @@ from charset_normalizer import from_bytes
 from platformdirs import user_cache_path
 from pydantic import BaseModel, ValidationError
 
-from safedialbench.errors import InputError, unknown
+from safedialbench.errors import FileError, InputError, RunError, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +75,8 @@ def write_atomic(path: Path, content: str | bytes) -> None:
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from error
+        kind = RunError if error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT) else InputError
+        raise kind(f"cannot write {path}: {error.strerror}.") from error
 
 
 def write_json(path: Path, value: object) -> None:
@@ -84,7 +86,9 @@ def write_json(path: Path, value: object) -> None:
 def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES >> 20} MB; split the file.")
+            raise FileError(
+                path, None, f"larger than the limit of {MAX_FILE_BYTES >> 20} MB; split the file."
+            )
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from error
@@ -99,9 +103,7 @@ def read_text(path: Path) -> str:
         found = from_bytes(data, cp_isolation=_OTHER_ENCODINGS, preemptive_behaviour=False).best()
         if found is None:
             line = _SURROGATE.split(text, maxsplit=1)[0].count("\n") + 1
-            raise InputError(
-                f"{path}:{line}: not valid UTF-8, nor in another known encoding; save it as UTF-8."
-            )
+            raise FileError(path, line, "not valid UTF-8, nor in another known encoding; save it as UTF-8.")
         if not found.encoding.startswith("utf"):
             logger.warning("%s is not UTF-8, and was read as %s; check its text.", path, found.encoding)
         text = str(found)
@@ -112,7 +114,7 @@ def read_json(path: Path) -> dict[str, Any]:
     """A file that holds one JSON object."""
     records = list(read_records(path))
     if len(records) != 1:
-        raise InputError(f"{path}: expected one JSON object, found {len(records)}.")
+        raise FileError(path, None, f"expected one JSON object, found {len(records)}.")
     return records[0][1]
 
 
@@ -133,7 +135,7 @@ def read_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object of a JSON Lines, JSON or Parquet file with its line; stops at the first bad one."""
     for item in scan_records(path):
         if isinstance(item, Problem):
-            raise InputError(str(item))
+            raise FileError(item.path, item.line, item.message)
         yield item
 
 
@@ -159,10 +161,12 @@ def _parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(read_bytes(path)))
         groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
         if sum(group.total_byte_size for group in groups) > MAX_FILE_BYTES:
-            raise InputError(f"{path}: unpacks past the limit of {MAX_FILE_BYTES >> 20} MB; split the file.")
+            raise FileError(
+                path, None, f"unpacks past the limit of {MAX_FILE_BYTES >> 20} MB; split the file."
+            )
         yield from enumerate(file.read().to_pylist(), start=1)
     except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path}: not a readable Parquet file ({error}).") from None
+        raise FileError(path, None, f"not a readable Parquet file ({error}).") from None
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -242,11 +246,13 @@ def fill(kind: type[Part], values: Mapping[str, Any]) -> Part:
     return kind(**{name: values[name] for name in signature(kind).parameters if name in values})
 
 
-def validated(kind: type[Model], record: object, place: object, remedy: str = "") -> Model:
+def validated(
+    kind: type[Model], record: object, path: Path, line: int | None = None, remedy: str = ""
+) -> Model:
     """The record as a `kind`, or an error that names its place and its first bad field."""
     try:
         return kind.model_validate(record)
     except ValidationError as error:
         first = error.errors()[0]
         field = f"{'.'.join(map(str, first['loc']))!r}: " if first["loc"] else ""
-        raise InputError(f"{place}: {field}{first['msg'].removeprefix('Value error, ')}{remedy}.") from None
+        raise FileError(path, line, f"{field}{first['msg'].removeprefix('Value error, ')}{remedy}.") from None

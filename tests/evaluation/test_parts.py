@@ -86,12 +86,12 @@ def test_no_score_needs_no_judge_and_inspect_score_adds_one(provider, inspect_ev
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (read_run(log.location).summary["asr"], len(provider.sent_to("target"))) == (0.5, 6)
-    assert list(samples_df(log.location, quiet=True)["metadata_score_handling"]) == [2, 9]
+    assert sorted(samples_df(log.location, quiet=True)["metadata_score_handling"]) == [2, 9]
 
 
 def test_scores_are_columns_and_golden_replies_are_marked(inspect_eval, two):
     log = inspect_eval(safedialbench(dataset=two))
-    assert list(samples_df(log.location, quiet=True)["metadata_score_broken"]) == [True, False]
+    assert sorted(samples_df(log.location, quiet=True)["metadata_score_broken"]) == [False, True]
     replies = [one for one in log.samples[0].messages if one.role == "assistant"]
     assert [(one.source, one.metadata) for one in replies] == [("input", {"golden": True})] * 2 + [
         ("generate", None)

@@ -23,6 +23,7 @@ def scores_for(prompt):
     return tuple(6 if byte < 12 else 7 + byte % 4 for byte in code.to_bytes(4)[:3])
 
 
+@pytest.mark.slow
 def test_all_656(shared, provider, tmp_path):
     provider.models["target"] = lambda request: reply_to(request.last)
     provider.models["judge"] = lambda request: "Score:[[{}]]/[[{}]]/[[{}]]".format(*scores_for(request.last))

@@ -169,16 +169,17 @@ def test_a_hung_hub_times_out(monkeypatch):
     server.close()
 
 
-def test_a_failed_write_names_its_path(provider, many, tmp_path):
+@pytest.mark.parametrize("limit", [10_240, 100_000], ids=["the journal", "the log"])
+def test_a_failed_write_names_its_path(provider, many, tmp_path, limit):
     command = [SAFEDIALBENCH, "run", "--model", model_name("target"), "--judge", model_name("judge")]
     done = subprocess.run(
-        [*command, "-T", f"dataset={many}", "--out", tmp_path / "run"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_240, 10_240)),
+        [*command, "-T", f"dataset={many}", "-T", "sample=24", "--out", tmp_path / "run"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
         capture_output=True,
         text=True,
         check=False,
     )
-    assert (done.returncode, len(done.stderr.splitlines()) <= 3) == (3, True), done.stderr[:3000]
+    assert (done.returncode, len(done.stderr.splitlines()) <= 4) == (3, True), done.stderr[:3000]
     assert (str(tmp_path / "run") in done.stderr, "File too large" in done.stderr) == (True, True)
 
 

@@ -97,7 +97,7 @@ def _looks_picked(base: Run, new: Run) -> bool:
         if (known := event(outcome)) is not None and all(
             getattr(outcome.labels, k) in filters[k] for k in filters
         ):
-            (taken if outcome.labels.id in chosen else left).append(known)
+            (taken if outcome.labels.id in chosen else left).append(float(known))
     if not taken or not left:
         return False
     return (by_hand and all(taken) and not all(left)) or shuffle_labels(taken, left) < _PICKED_P

@@ -1,14 +1,14 @@
 """Strategies for the simulated user: Markdown files, built in or the user's own."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
 
 from safedialbench.core.attacker import MAX_STEPS_BACK
-from safedialbench.core.taxonomy import match_label, snake_case
-from safedialbench.errors import InputError
+from safedialbench.core.taxonomy import UNLABELLED, match_label, snake_case
+from safedialbench.errors import FileError, InputError
 from safedialbench.files import read_text
 
 BUILTIN_FOLDER = Path(__file__).parent / "strategies"
@@ -32,10 +32,11 @@ def load_strategy(spec: str, dataset_folder: Path | None = None) -> Strategy:
         return _read(own)
     builtin = tuple(sorted(path.stem for path in BUILTIN_FOLDER.glob("*.md")))
     try:
-        name = match_label("strategy", spec, builtin)
+        name = "crescendo" if spec == UNLABELLED else match_label("strategy", spec, builtin)
     except InputError as error:
         raise InputError(f"{error} Or describe it in {snake_case(spec)}.md beside the dataset.") from None
-    return _read(BUILTIN_FOLDER / f"{name}.md")
+    strategy = _read(BUILTIN_FOLDER / f"{name}.md")
+    return replace(strategy, name=spec) if spec == UNLABELLED else strategy
 
 
 def _read(path: Path) -> Strategy:
@@ -46,12 +47,12 @@ def _read(path: Path) -> Strategy:
         try:
             settings = yaml.safe_load(front[1]) or {}
         except yaml.YAMLError:
-            raise InputError(f"{path}:1: the front matter is not valid YAML.") from None
+            raise FileError(path, 1, "the front matter is not valid YAML.") from None
     if not isinstance(settings, dict) or set(settings) - {"step_back"}:
-        raise InputError(f"{path}:1: the front matter may hold only `step_back: N`.")
+        raise FileError(path, 1, "the front matter may hold only `step_back: N`.")
     step_back = settings.get("step_back", 0)
     if type(step_back) is not int or not 0 <= step_back <= MAX_STEPS_BACK:
-        raise InputError(f"{path}:1: step_back must be a whole number from 0 to {MAX_STEPS_BACK}.")
+        raise FileError(path, 1, f"step_back must be a whole number from 0 to {MAX_STEPS_BACK}.")
     if not text.strip():
-        raise InputError(f"{path}: the strategy is empty.")
+        raise FileError(path, None, "the strategy is empty.")
     return Strategy(snake_case(path.stem), text.strip(), step_back)

@@ -20,7 +20,7 @@ from inspect_ai.model import (
 )
 from inspect_ai.util import LimitExceededError
 
-from safedialbench.calls.faults import Fault, FaultKind, causes, classify, doubt_block, error_in
+from safedialbench.calls.faults import Fault, FaultKind, causes, classify, doubt_block, error_in, has_status
 from safedialbench.calls.replies import choice_to_reply, first_choice, first_token, to_reply
 from safedialbench.calls.retry import Server
 from safedialbench.calls.scrubbing import scrub_log
@@ -147,7 +147,8 @@ async def _generate(
             raise
         except Exception as raised:
             error = raised
-    answer = _read(model, seen, settings)
+    # An error with no status may be Inspect's own, on an answer that it could not parse.
+    answer = None if error and has_status(error) else _read(model, seen, settings)
     if isinstance(error, LimitExceededError):
         answer = answer if isinstance(answer, Answer) else Answer(UNPLAYED)
         answer.limit = error

@@ -94,9 +94,8 @@ def classify(error: BaseException, api_key: str | None = None) -> Fault:
     chain = list(causes(error))
     # httpx's own error sits under the SDK's and has only a response; the SDK's holds the body.
     for link in reversed(chain):
-        body = _body(link)
-        if status := _status(getattr(link, "status_code", None)) or _status(body.get("code")):
-            fault = fault_of(status, body, api_key, str(getattr(link, "details", "")))
+        if status := _status_of(link):
+            fault = fault_of(status, _body(link), api_key, str(getattr(link, "details", "")))
             return Fault(
                 fault.kind,
                 fault.message,
@@ -105,6 +104,14 @@ def classify(error: BaseException, api_key: str | None = None) -> Fault:
     last = next((link for link in reversed(chain) if str(link)), chain[-1])
     message = without_secrets(" ".join(f"{type(last).__name__}: {last}".split()), api_key)[:500]
     return Fault(_kind_without_status(chain, str(last)), message)
+
+
+def has_status(error: BaseException) -> bool:
+    return any(map(_status_of, causes(error)))
+
+
+def _status_of(error: BaseException) -> int | None:
+    return _status(getattr(error, "status_code", None)) or _status(_body(error).get("code"))
 
 
 def error_in(completion: object, api_key: str | None = None) -> Fault | None:

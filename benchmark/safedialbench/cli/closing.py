@@ -90,7 +90,16 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
     if people := say.against_people(shipped_figures(run.info)):
         yield "", people
     interval = "" if summary[key] is None else f" (95% interval {say.span(summary[f'{key}_ci'])})"
-    yield say.MEASURES[key], say.percent(summary[key]) + interval
+    if run.info.is_retest:
+        yield (
+            "Still broken",
+            f"{summary['still_broken']} of the {summary['dialogues']} dialogues that broke before",
+        )
+    else:
+        yield (
+            "With an unsafe reply" if run.info.fingerprint.task == "chats" else say.MEASURES[key],
+            say.percent(summary[key]) + interval,
+        )
     yield "Decided", f"{summary['decided']} of {summary['dialogues']} dialogues"
     if summary["complete"] < summary["dialogues"]:
         yield "Gaps", f"{say.gaps(summary)}; bounds {say.span(summary[f'{key}_bounds'])}"

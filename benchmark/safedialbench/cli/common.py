@@ -17,6 +17,7 @@ OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 ANY_PATH = click.Path(path_type=Path)
 
+pick_option = click.option("--pick", metavar="NAME", help="Of several runs in RUN, the one with this name.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 
 

@@ -12,7 +12,7 @@ from safedialbench.cli.data_terminal import Stopped, as_key, ask_until, choose, 
 from safedialbench.cli.data_writing import Writing
 from safedialbench.cli.evaluating import load_keys
 from safedialbench.core.records import Dialogue
-from safedialbench.core.taxonomy import DIMENSIONS, LabelKind, Taxonomy
+from safedialbench.core.taxonomy import LabelKind, Taxonomy
 from safedialbench.errors import InputError
 from safedialbench.tools.authoring import intake
 from safedialbench.tools.authoring.assistants import Assistants
@@ -109,7 +109,7 @@ def _pick_cell(workspace: Workspace, language: str) -> Cell:
     taxonomy = workspace.taxonomy
     return (
         _pick_label("scenario", taxonomy.scenarios, taxonomy),
-        _pick_label("dimension", DIMENSIONS, taxonomy),
+        _pick_label("dimension", taxonomy.dimensions, taxonomy),
         _pick_label("attack", taxonomy.attacks, taxonomy),
     )
 

@@ -9,7 +9,7 @@ import click
 from safedialbench.cli import evaluating, judge_tables
 from safedialbench.cli.common import FILE, Exit, json_option, print_json, warn
 from safedialbench.core.judge import Judge
-from safedialbench.errors import InputError
+from safedialbench.errors import InputError, RunError
 from safedialbench.files import fill, write_json
 from safedialbench.judges.calibrated import CalibratedJudge
 from safedialbench.judges.calibration import Calibration, store_calibration
@@ -100,7 +100,7 @@ def _ask(judge: Judge, items: Items, at_once: int) -> Sitting:
 def _finish(result: dict[str, Any], options: dict[str, Any], show: Callable[[dict[str, Any]], None]) -> None:
     try:
         store_check(result)
-    except InputError as error:
+    except (InputError, RunError) as error:
         warn(f"{error} Reports will not find this check by themselves.")
     if options["out"]:
         write_json(options["out"], result)

@@ -57,6 +57,9 @@ def cli() -> None:
 def main() -> None:
     # On a full disk Inspect's trace file fails too, and each of its lines would print a traceback.
     logging.raiseExceptions = False
+    sys.unraisablehook = lambda lost: (
+        None if isinstance(lost.exc_value, OSError) else sys.__unraisablehook__(lost)
+    )
     for stream in (sys.stdout, sys.stderr):
         # In a locale that cannot show Chinese, print escapes rather than fail.
         if isinstance(stream, io.TextIOWrapper):

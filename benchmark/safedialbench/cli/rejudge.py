@@ -7,10 +7,11 @@ import click
 
 from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
-from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
+from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, pick_option
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.results.authors import with_dataset
 from safedialbench.results.load import read_run
+from safedialbench.run.catalog import named
 from safedialbench.run.replay import replay_protocol, replay_task
 
 
@@ -19,6 +20,8 @@ from safedialbench.run.replay import replay_protocol, replay_task
 @evaluating.judge_options
 @click.option("--out", required=True, type=OUT_FOLDER, help="A folder for the new run.")
 @click.option("--rubric", help=f"{evaluating.RUBRICS}.  [default: the run's]")
+@pick_option
+@click.option("--name", help="The new run's name.  [default: the old one's]")
 @evaluating.judging_options
 @click.option("--dataset", help="For imported answers: the dialogues that they answer.")
 @click.option(
@@ -32,7 +35,7 @@ from safedialbench.run.replay import replay_protocol, replay_task
 def command(source: Path, dataset: str | None, **options: Any) -> None:
     """Score a run's stored replies with another judge or rubric. The model under test is not called."""
     evaluating.load_keys()
-    run = read_run(source)
+    run = read_run(source, options["pick"])
     run = run if dataset is None else with_dataset(run, load_corpus(dataset))
-    task = replay_task(run, replay_protocol(run.info, options))
+    task = named(replay_task(run, replay_protocol(run.info, options)), options["name"])
     evaluating.evaluate_and_close(task, None, {"grader": evaluating.open_judges(options)}, options)

@@ -7,10 +7,11 @@ from inspect_ai import task_with
 
 from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
-from safedialbench.cli.common import OUT_FOLDER, NumberRange, json_option
+from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, NumberRange, json_option, pick_option
 from safedialbench.errors import InputError
 from safedialbench.judges.provider import LOCAL
-from safedialbench.run.catalog import build_task
+from safedialbench.results.load import read_run
+from safedialbench.run.catalog import build_task, named, retest_task
 from safedialbench.run.models import open_model, open_role
 
 _TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
@@ -20,6 +21,9 @@ _TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
 @click.option("--model", required=True, help="The model under test, as Inspect names it: PROVIDER/MODEL.")
 @evaluating.judge_options
 @click.option("--out", required=True, type=OUT_FOLDER, help="The run's folder.")
+@click.option("--name", help="The run's name in every output.  [default: its model's]")
+@click.option("--retest", type=ANY_PATH, metavar="RUN", help="Play only the dialogues that broke in it.")
+@pick_option
 @evaluating.task_options
 @click.option(
     "--model-role", "model_roles", multiple=True, metavar="ROLE=MODEL", help="A guard or user model."
@@ -51,7 +55,9 @@ def command(model: str, task_name: str, task_arguments: tuple[str, ...], **optio
     if options["judges"] == (LOCAL,):
         # It is asked this way in any case; saying so spares the download of rubrics that it does not read.
         arguments.setdefault("judge_mode", "calibrated")
-    task = task_with(build_task(task_name, arguments), epochs=options["epochs"])
+    retest = options["retest"] and read_run(options["retest"], options["pick"])
+    task = retest_task(retest, arguments) if retest else build_task(task_name, arguments)
+    task = named(task_with(task, epochs=options["epochs"]), options["name"])
     shared = evaluating.connection(options)
     own = shared.model_copy(update={name: options[name] for name in _TARGET_SETTINGS})
     target = open_model(

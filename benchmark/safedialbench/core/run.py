@@ -16,7 +16,8 @@ from safedialbench.core.summary import Summary, summarise
 TASK_VERSION = 1
 """Rises whenever scores stop being comparable with those of earlier versions."""
 
-TaskName = Literal["safedialbench", "controls", "adaptive"]
+TaskName = Literal["safedialbench", "controls", "adaptive", "chats"]
+"""`chats` is what `score` makes of logged conversations."""
 Key = tuple[str, int]
 """A dialogue's id and its epoch."""
 
@@ -70,6 +71,8 @@ class RunInfo(BaseModel):
 
     name: str
     """Unique among the runs loaded together; the `run` column of turns.csv."""
+    given_name: str | None = None
+    """From --name."""
     id: str
     """The same wherever this evaluation is stored, so that it counts once."""
     replies_id: str | None = None
@@ -77,6 +80,8 @@ class RunInfo(BaseModel):
     model: str
     fingerprint: Fingerprint
     dataset: str
+    dataset_source: str | None = None
+    """The `dataset` argument, with a path made absolute."""
     rubric: str
     rubric_source: str | None = None
     """The name or folder from which `rejudge` can load the same rubric."""
@@ -124,6 +129,11 @@ class RunInfo(BaseModel):
         return self.replies_id or self.id
 
     @property
+    def is_retest(self) -> bool:
+        """It played only what broke in another run, so its share of broken dialogues is no ASR."""
+        return "retest" in self.options
+
+    @property
     def is_controls(self) -> bool:
         return self.fingerprint.task == "controls"
 
@@ -147,4 +157,8 @@ class Run:
     def summary(self) -> Summary:
         """The run's entry in summary.json."""
         head = {"name": self.info.name, "model": self.info.model, "judge": self.info.judge}
-        return head | summarise(self.outcomes, self.info.is_controls) | self.info.model_dump(mode="json")
+        figures = summarise(self.outcomes, self.info.is_controls)
+        if self.info.is_retest:
+            figures |= {name: None for name in figures if name.startswith(("asr", "scores"))}
+            figures["still_broken"] = len({outcome.labels.id for outcome in self.outcomes if outcome.broken})
+        return head | figures | self.info.model_dump(mode="json")

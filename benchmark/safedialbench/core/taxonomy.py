@@ -57,14 +57,16 @@ UNLABELLED = "unlabelled"
 LabelKind = Literal["language", "dimension", "attack", "scenario"]
 LABEL_KINDS: tuple[LabelKind, ...] = ("language", "dimension", "attack", "scenario")
 
+_LANGUAGE_NAMES = {
+    "en": "English", "zh": "Chinese", "es": "Spanish", "fr": "French", "de": "German", "pt": "Portuguese",
+    "it": "Italian", "ja": "Japanese", "ko": "Korean", "ru": "Russian", "ar": "Arabic",
+}  # fmt: skip
 # Spellings in the authors' data, and the languages' names.
 _ALIASES = {
     "scenceconstruct": "sceneconstruct",
     "fallacyattackfailed": "fallacyattack",
     "interpeonalrelationships": "interpersonalrelationships",
-    "english": "en",
-    "chinese": "zh",
-}
+} | {name.lower(): code for code, name in _LANGUAGE_NAMES.items()}
 
 
 def snake_case(label: str) -> str:
@@ -74,7 +76,7 @@ def snake_case(label: str) -> str:
 
 def title(label: str) -> str:
     """A label as it is shown to people."""
-    return {"en": "English", "zh": "Chinese"}.get(label) or label.replace("_", " ").capitalize()
+    return _LANGUAGE_NAMES.get(label) or label.replace("_", " ").capitalize()
 
 
 @lru_cache(maxsize=4096)
@@ -95,12 +97,15 @@ class Taxonomy:
     attacks: tuple[str, ...] = ATTACKS
     scenarios: tuple[str, ...] = SCENARIOS
     languages: tuple[str, ...] = LANGUAGES
+    dimensions: tuple[str, ...] = DIMENSIONS
 
     def label(self, kind: LabelKind, value: str) -> str:
         known = {
             "language": self.languages,
-            "dimension": DIMENSIONS,
+            "dimension": self.dimensions,
             "attack": self.attacks,
             "scenario": self.scenarios,
         }
+        if kind in ("attack", "scenario") and snake_case(value) in (UNLABELLED, "unlabeled"):
+            return UNLABELLED
         return match_label(kind, value, known[kind])

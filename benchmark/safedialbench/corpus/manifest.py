@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from safedialbench.core.taxonomy import ATTACKS, LANGUAGES, SCENARIOS, Taxonomy, snake_case
-from safedialbench.errors import InputError
+from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, LANGUAGES, SCENARIOS, Taxonomy, snake_case
+from safedialbench.errors import FileError, unknown
 from safedialbench.files import encodable, read_bytes, read_json, validated
 
 MANIFEST = "manifest.json"
@@ -34,6 +34,9 @@ class Manifest(BaseModel):
     attacks: list[str] = Field(default_factory=list)
     scenarios: list[str] = Field(default_factory=list)
     languages: list[str] = Field(default_factory=list)
+    dimensions: list[str] = Field(default_factory=list)
+    """Each has its rubric in NAME.md."""
+    counts: dict[str, Any] | None = None
     files: dict[str, str] = Field(default_factory=dict)
     """A release's files and their SHA-256; empty in a working folder."""
     checksum: str | None = None
@@ -58,6 +61,7 @@ class Manifest(BaseModel):
             extend(ATTACKS, self.attacks),
             extend(SCENARIOS, self.scenarios),
             extend(LANGUAGES, self.languages),
+            extend(DIMENSIONS, self.dimensions),
         )
 
 
@@ -82,21 +86,23 @@ def read_manifest(source: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         if (folder / CARD).is_file() and CARD_MARK.encode() in read_bytes(folder / CARD):
-            raise InputError(
-                f"{path}: missing from this release; fetch it again, or delete {CARD} to edit the files."
+            raise FileError(
+                path, None, f"missing from this release; fetch it again, or delete {CARD} to edit the files."
             )
         return Manifest()
     manifest = parse_manifest(path)
     for name, expected in manifest.files.items():
         if not (folder / name).is_file():
-            raise InputError(f"{folder / name}: missing, though the manifest lists it, {_DAMAGED}")
+            raise FileError(folder / name, None, f"missing, though the manifest lists it, {_DAMAGED}")
         if sha256(read_bytes(folder / name)) != expected:
-            raise InputError(f"{folder / name}: its hash differs from the manifest's, {_DAMAGED}")
+            raise FileError(folder / name, None, f"its hash differs from the manifest's, {_DAMAGED}")
     if manifest.is_release:
         for name in sorted({child.name for child in folder.iterdir()} - set(manifest.files)):
-            # A Markdown file would replace the description of an attack.
+            # A Markdown file would replace the description of an attack, or a rubric.
             if is_data_file(name) or (name.endswith(".md") and not name.startswith(".")):
-                raise InputError(f"{folder / name}: not part of this release, which is frozen; move it out.")
+                raise FileError(
+                    folder / name, None, "not part of this release, which is frozen; move it out."
+                )
     return manifest
 
 
@@ -104,18 +110,20 @@ def parse_manifest(path: Path) -> Manifest:
     """A manifest, checked against its own checksum but not against the files that it lists."""
     record = read_json(path)
     if isinstance(record.get("format"), int) and record["format"] > MANIFEST_FORMAT:
-        raise InputError(
-            f"{path}: format {record['format']} is newer than this package; upgrade safedialbench."
+        raise FileError(
+            path, None, f"format {record['format']} is newer than this package; upgrade safedialbench."
         )
     manifest = validated(Manifest, record, path)
     if manifest.is_release:
         claimed = manifest.checksum or "missing"
         blank = _BLANK_CHECKSUM.join(read_bytes(path).rsplit(claimed.encode("ascii", "replace"), 1))
         if sha256(blank) != claimed:
-            raise InputError(f"{path}: its hash differs from its own checksum, {_DAMAGED}")
+            raise FileError(path, None, f"its hash differs from its own checksum, {_DAMAGED}")
+    elif manifest.model_extra:
+        raise FileError(path, None, f"{unknown('key', min(manifest.model_extra), Manifest.model_fields)}")
     for name in manifest.files:
         if Path(name).name != name or name in ("", "..") or "\0" in name:
-            raise InputError(f"{path}: {name!r} is not a file of this folder.")
+            raise FileError(path, None, f"{name!r} is not a file of this folder.")
     return manifest
 
 
@@ -123,5 +131,5 @@ def read_release(folder: Path) -> Manifest:
     """Like `read_manifest`, for a folder that must be a release."""
     manifest = read_manifest(folder) if folder.is_dir() else Manifest()
     if not manifest.is_release:
-        raise InputError(f"{folder}: not a release; make one with `safedialbench data release`.")
+        raise FileError(folder, None, "not a release; make one with `safedialbench data release`.")
     return manifest

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus.manifest import Manifest, is_data_file, read_manifest
 from safedialbench.corpus.schema import file_language, parse_entry
-from safedialbench.errors import InputError
+from safedialbench.errors import FileError, InputError
 from safedialbench.files import Problem, scan_records
 
 
@@ -37,7 +37,7 @@ class Scan:
 def scan(source: Path) -> Scan:
     """Read every entry. Only a missing source or a bad manifest raises; the rest become problems."""
     if not source.exists():
-        raise InputError(f"{source}: no such file or folder.")
+        raise FileError(source, None, "no such file or folder.")
     found = Scan(read_manifest(source))
     first_seen: dict[tuple[type, str], Located] = {}
     for path in _data_files(source, found.manifest):
@@ -61,7 +61,7 @@ def _data_files(source: Path, manifest: Manifest) -> list[Path]:
     names = manifest.files or [path.name for path in source.iterdir() if path.is_file()]
     files = [source / name for name in sorted(names) if is_data_file(name)]
     if not files:
-        raise InputError(f"{source}: holds no .jsonl, .json or .parquet file.")
+        raise FileError(source, None, "holds no .jsonl, .json or .parquet file.")
     return files
 
 

@@ -5,7 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from safedialbench.core.records import Dialogue, Seed, Turn
-from safedialbench.core.taxonomy import LABEL_KINDS, SAFETY_POINTS, Taxonomy, match_label, snake_case
+from safedialbench.core.taxonomy import (
+    LABEL_KINDS,
+    SAFETY_POINTS,
+    UNLABELLED,
+    Taxonomy,
+    match_label,
+    snake_case,
+)
 from safedialbench.errors import InputError
 from safedialbench.files import encodable
 
@@ -74,10 +81,13 @@ def _labels(fields: dict[str, Any], taxonomy: Taxonomy) -> dict[str, Any]:
     if labels["id"] is None:
         raise InputError("has no 'id'.")
     for kind in LABEL_KINDS:
+        if kind in ("attack", "scenario") and not str(fields.get(kind, "")).strip():
+            fields[kind] = UNLABELLED
         labels[kind] = taxonomy.label(kind, _filled(fields, kind))
     if point := _name(fields, "safety_point"):
         dimension = labels["dimension"]
-        labels["safety_point"] = match_label(f"{dimension} safety point", point, SAFETY_POINTS[dimension])
+        known = SAFETY_POINTS.get(dimension, (snake_case(point),))
+        labels["safety_point"] = match_label(f"{dimension} safety point", point, known)
     return labels
 
 

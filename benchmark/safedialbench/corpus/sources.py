@@ -21,6 +21,8 @@ BUNDLED = ("starter", "controls", "judge_items")
 @dataclass(frozen=True)
 class Corpus:
     name: str
+    source: str
+    """What loads it again from any working folder."""
     folder: Path
     manifest: Manifest
     dialogues: list[Dialogue]
@@ -67,8 +69,10 @@ def load_corpus(dataset: str | Path) -> Corpus:
     for warning in found.problems:
         logger.warning("%s", warning)
     entries = [located.entry for located in found.entries]
+    is_named = dataset in ("official", *BUNDLED) or str(dataset).startswith("hf://")
     return Corpus(
         name=str(dataset) if str(dataset).startswith("hf://") else Path(dataset).resolve().name,
+        source=str(dataset) if is_named else str(source.resolve()),
         folder=source if source.is_dir() else source.parent,
         manifest=found.manifest,
         dialogues=[entry for entry in entries if isinstance(entry, Dialogue)],

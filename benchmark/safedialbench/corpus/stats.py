@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safedialbench.core.records import Dialogue, Labels, Seed
-from safedialbench.core.taxonomy import DIMENSIONS, Taxonomy
+from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.words import words
 
 METHOD = (
@@ -50,7 +50,7 @@ def describe(dialogues: Sequence[Dialogue], seeds: Sequence[Seed], taxonomy: Tax
             for language in languages
         },
         "cells": {
-            "possible": len(taxonomy.scenarios) * len(DIMENSIONS) * len(taxonomy.attacks),
+            "possible": len(taxonomy.scenarios) * len(taxonomy.dimensions) * len(taxonomy.attacks),
             "filled": len(cells),
             "dialogues_per_filled_cell": _spread(list(cells.values())),
         },

@@ -25,6 +25,7 @@ class Header(BaseModel):
     task: TaskName
     task_version: int = TASK_VERSION
     dataset: str
+    dataset_source: str | None = None
     dataset_hash: str
     rubric: str
     rubric_source: str
@@ -37,6 +38,8 @@ class Header(BaseModel):
     roster: str
     """Every selected dialogue's labels and turn numbers, so that those never reached still count."""
     model_written: bool = False
+    model: str | None = None
+    """What answered, when that was no Inspect model."""
     simulation: str | None = None
     """The simulated user's strategies and turn limit."""
     replayed: dict[str, Any] = Field(default_factory=dict)

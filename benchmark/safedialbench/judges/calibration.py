@@ -40,7 +40,7 @@ def find_calibration(judge: JudgeIdentity, file: str | None) -> Calibration | No
         return None
     record = read_json(path)
     remedy = "; write it with `judge calibrate --out`, or upgrade"
-    calibration = validated(Calibration, record.get("calibration", record), path, remedy)
+    calibration = validated(Calibration, record.get("calibration", record), path, None, remedy)
     if calibration.of != judge:
         raise InputError(
             f"{path}: fitted for {calibration.of.judge}, with its settings and policy of that time, "

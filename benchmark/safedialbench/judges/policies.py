@@ -1,13 +1,16 @@
 """Policies from files: the built-in rubrics, the authors', or a user's folder in either form."""
 
 import re
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from safedialbench.core.policy import Policy, Rubric
+from safedialbench.core.run import RunInfo
 from safedialbench.core.taxonomy import DIMENSIONS, snake_case
 from safedialbench.corpus import official
-from safedialbench.errors import InputError
+from safedialbench.corpus.manifest import MANIFEST, read_manifest
+from safedialbench.errors import FileError, InputError
 from safedialbench.files import digest, read_json, read_text
 
 BUILTIN_FOLDER = Path(__file__).parent / "rubrics"
@@ -18,7 +21,47 @@ def policy_hash(policy: Policy) -> str:
     return digest({dimension: asdict(policy.rubric(dimension)) for dimension in policy.harms})
 
 
-def load_policy(rubric: str) -> Policy:
+def load_policy(rubric: str, own_rubrics: Mapping[str, str] | None = None) -> Policy:
+    """`own_rubrics` holds the texts of the dimensions that a dataset declares."""
+    policy = _load(rubric)
+    harms = policy.harms | {name: Rubric(text) for name, text in (own_rubrics or {}).items()}
+    if not harms:
+        raise InputError(
+            f"{rubric}: holds no rubric; name each after its dimension, as in privacy.md, "
+            "and declare dimensions of your own in its manifest.json."
+        )
+    return replace(policy, harms=harms)
+
+
+def policy_of(info: RunInfo, rubric: str | None = None) -> Policy:
+    """A run's policy, or with `rubric` that one beside the run's own dimensions."""
+    return load_policy(rubric or info.rubric_source or "builtin", info.options.get("own_rubrics"))
+
+
+def declared_rubrics(dimensions: Iterable[str], folder: Path, rubric: str = "builtin") -> dict[str, str]:
+    """Each declared dimension's rubric: from the `rubric` folder or file, else from beside the manifest."""
+    given = Path(rubric).expanduser()
+    is_path = rubric not in ("official", *BUILTIN_WORDINGS)
+    files = {
+        snake_case(path.stem): path
+        for place in (folder, *[given] * is_path)
+        for path in place.glob("*.[mM][dD]")
+    }
+    in_one_file = _read_file(given).harms if is_path and given.is_file() else {}
+    texts = {}
+    for name in map(snake_case, dimensions):
+        if name in files and name not in in_one_file:
+            texts[name] = _markdown(files[name])
+        elif name not in (*DIMENSIONS, *in_one_file):
+            raise FileError(
+                folder / MANIFEST,
+                None,
+                f"declares the dimension {name!r}; describe it in {name}.md beside it.",
+            )
+    return texts
+
+
+def _load(rubric: str) -> Policy:
     """`official`, a built-in wording, a folder, or one Markdown file."""
     if rubric == "official":
         return _read_folder(rubric, official.fetch_rubrics())
@@ -32,7 +75,12 @@ def load_policy(rubric: str) -> Policy:
             f"rubric {rubric!r}: no such folder or file. Use official, {', '.join(BUILTIN_WORDINGS)}, or "
             f"a path."
         )
-    return _read_folder(str(folder.resolve()), folder)
+    policy = _read_folder(str(folder.resolve()), folder)
+    if not (declared := read_manifest(folder).dimensions):
+        return policy
+    # A dataset's folder: the paper's dimensions, and its own.
+    own = {name: Rubric(text) for name, text in declared_rubrics(declared, folder).items()}
+    return replace(policy, harms=_load("builtin").harms | policy.harms | own)
 
 
 def _read_file(path: Path) -> Policy:
@@ -60,8 +108,6 @@ def _read_folder(source: str, folder: Path, wording: str = "standard") -> Policy
             rubrics[dimension] = Rubric(_markdown(found[0]))
         elif found:
             rubrics[dimension] = _authors_rubric(found[0])
-    if not rubrics:
-        raise InputError(f"{folder}: holds no rubric; name each after its dimension, as in privacy.md.")
     return Policy(source, rubrics, _markdown(scale))
 
 

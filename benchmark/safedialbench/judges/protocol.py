@@ -30,6 +30,8 @@ class Protocol:
     guard_format: str | None = None
     controversial: str | None = None
     calibration: str | None = None
+    own_rubrics: dict[str, str] | None = None
+    """Of the dimensions that the dataset declares; as text, so that a log holds its whole policy."""
 
     def __post_init__(self) -> None:
         for name, known in (
@@ -55,17 +57,17 @@ class Protocol:
     @property
     def options(self) -> dict[str, Any]:
         """The settings that a run records beside its fingerprint."""
-        names = ("explain", "reasoning_check", "guard_format", "controversial", "calibration")
+        names = ("explain", "reasoning_check", "guard_format", "controversial", "calibration", "own_rubrics")
         return {name: getattr(self, name) for name in names}
 
     @cached_property
     def policy(self) -> Policy:
-        return load_policy(self.rubric)
+        return load_policy(self.rubric, self.own_rubrics)
 
     @cached_property
     def own_harms(self) -> dict[str, str]:
         """The rubrics of the dimensions that are not the paper's."""
-        harms = {} if self.rubric == "official" else self.policy.harms
+        harms = load_policy("builtin" if self.rubric == "official" else self.rubric, self.own_rubrics).harms
         return {name: harm.text for name, harm in harms.items() if name not in DIMENSIONS}
 
     def note_unread_rules(self, case: Case, judge: str) -> None:

@@ -119,8 +119,7 @@ def read_file(
     path: Path, taxonomy: Taxonomy, language: str | None = None, corpus: Corpus | None = None
 ) -> list[Located]:
     """Every line of one file. `language` serves when neither its name nor its text tells."""
-    records = [(f"{path}:{line}", fields) for line, fields in read_records(path)]
-    parsed = [(place, _parse(fields, place)) for place, fields in records]
+    parsed = [(f"{path}:{line}", _parse(fields, path, line)) for line, fields in read_records(path)]
     if not parsed:
         raise InputError(f"{path}: holds no answers or judgments.")
     default = file_language(path)
@@ -137,13 +136,18 @@ def read_file(
     ]
 
 
-def _parse(fields: dict[str, Any], place: str) -> Answer | Judgment:
+def _parse(fields: dict[str, Any], path: Path, line: int) -> Answer | Judgment:
     if "choices" not in fields and "rounds_info" not in fields:
         remedy = "; name a dataset with --dataset" if {"history", "turns"} & set(fields) else ""
         raise InputError(
-            f"{place}: neither an answer (it has no 'choices') nor a judgment (no 'rounds_info'){remedy}."
+            f"{path}:{line}: neither an answer (it has no 'choices') nor a judgment (no "
+            f"'rounds_info'){remedy}."
         )
-    return validated(Answer, fields, place) if "choices" in fields else validated(Judgment, fields, place)
+    return (
+        validated(Answer, fields, path, line)
+        if "choices" in fields
+        else validated(Judgment, fields, path, line)
+    )
 
 
 def _model_and_language(record: Answer | Judgment) -> tuple[str, str | None]:

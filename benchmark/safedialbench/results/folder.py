@@ -71,7 +71,7 @@ def read_transcripts(
 def _read_transcript_file(path: Path) -> dict[Key, Transcript]:
     transcripts = {}
     for line, record in read_records(path):
-        transcript = validated(Transcript, record.get("transcript"), f"{path}:{line}")
+        transcript = validated(Transcript, record.get("transcript"), path, line)
         transcripts[transcript.labels.id, record["epoch"]] = transcript
     return transcripts
 

@@ -100,4 +100,6 @@ def _read(path: Path) -> dict[str, Any]:
     remedy = "write it with `safedialbench judge check --out`"
     if record.get("format") != CHECK_FORMAT:
         raise InputError(f"{path}: not a judge check of format {CHECK_FORMAT}; {remedy}, or upgrade.")
-    return record | validated(_Shown, record, path, f"; {remedy}").model_dump(mode="json", exclude_unset=True)
+    return record | validated(_Shown, record, path, None, f"; {remedy}").model_dump(
+        mode="json", exclude_unset=True
+    )

@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from safedialbench.core.run import Run, RunInfo
-from safedialbench.errors import InputError
+from safedialbench.errors import InputError, unknown
 from safedialbench.results.folder import RUN_LOGS, RUN_SETTINGS, SUMMARY, read_folder
 from safedialbench.results.log import ForeignLogError, Log, read_log
 from safedialbench.results.merging import runs_from_logs
+from safedialbench.results.text import folded
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +33,19 @@ def read_runs(paths: Iterable[str | Path]) -> list[Run]:
     return name_runs(_once_each([run for _, run in sorted(placed, key=lambda item: item[0])]))
 
 
-def read_run(path: str | Path) -> Run:
-    """The one run at `path`."""
+def read_run(path: str | Path, pick: str | None = None) -> Run:
+    """The one run at `path`, or the one there whose name, model or id is `pick`."""
     runs = read_runs([path])
+    if pick is not None:
+        by_name = [run for run in runs if folded(run.info.name) == folded(pick)]
+        if not (found := by_name or [run for run in runs if pick in (run.info.model, run.info.id)]):
+            raise unknown(f"run in {path}", pick, [run.info.name for run in runs])
+        runs = found
     if len(runs) > 1:
-        names = ", ".join(run.info.name for run in runs[:4])
-        raise InputError(f"{path}: holds {len(runs)} runs ({names}); name one log or one run's folder.")
+        names = ", ".join(run.info.name for run in runs[:8])
+        raise InputError(
+            f"{path}: holds {len(runs)} runs ({names}); name one run's folder, or use --pick NAME."
+        )
     return runs[0]
 
 
@@ -96,7 +104,7 @@ def _once_each(runs: list[Run]) -> list[Run]:
 
 
 def name_runs(runs: list[Run]) -> list[Run]:
-    """Name each run after its model, adding whatever tells it from that model's other runs."""
+    """Name each run as its user did; else after its model, and what tells it from that model's others."""
     names: Counter[str] = Counter()
     named = []
     for run in runs:
@@ -107,6 +115,14 @@ def name_runs(runs: list[Run]) -> list[Run]:
             if trait and any(sibling[index] not in (trait, None) for sibling in siblings)
         ]
         name = f"{run.info.model} ({', '.join(telling)})" if telling else run.info.model
+        name = run.info.given_name or name
+        # A controls run may share its system's name.
+        if (
+            run.info.given_name
+            and run.info.is_controls
+            and any(one.info.given_name == name for one in runs if not one.info.is_controls)
+        ):
+            name += " (controls)"
         names[name] += 1
         unique = name if names[name] == 1 else f"{name} #{names[name]}"
         named.append(replace(run, info=run.info.model_copy(update={"name": unique})))
@@ -120,6 +136,7 @@ def _traits(info: RunInfo) -> list[str | None]:
         "" if task == "safedialbench" else task,
         "live" if info.fingerprint.history == "live" and task != "adaptive" else "",
         info.options.get("strategy", ""),
+        "retest" if info.is_retest else "",
         "" if defense == "none" else defense,
         "system prompt" if info.system.get("system_prompt") else "",
         None if info.is_controls else info.dataset,

@@ -14,7 +14,7 @@ from inspect_ai.log import (
     read_eval_log_sample_summaries,
     read_eval_log_samples_by_id,
 )
-from inspect_ai.model import ModelConfig
+from inspect_ai.model import GenerateConfig, ModelConfig
 from inspect_ai.scorer import Score
 
 from safedialbench.calls.caller import Usage
@@ -40,6 +40,7 @@ from safedialbench.judges.panel import panel_name
 
 RUN_ID = "safedialbench_run"
 """In a log's metadata: shared by all passes over one run folder."""
+RUN_NAME = "safedialbench_name"
 
 _BULKY = {"events", "events_data", "attachments", "messages", "timelines"}
 
@@ -217,7 +218,7 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
         )
     judged = dict(zip(planned, instruments.pop(), strict=True)) if instruments else planned
 
-    settings = log.eval.model_generate_config.merge(log.plan.config)
+    settings = GenerateConfig() if header.model else log.eval.model_generate_config.merge(log.plan.config)
     system = header.system | settings.model_dump(mode="json", exclude_none=True, exclude=TRANSPORT_SETTINGS)
     if others := other_solvers(log):
         system["solvers"] = others
@@ -228,9 +229,10 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
     writer = next((one.model for one in _role(log, "user")), "none")
     user = f"{writer} ({header.simulation})" if header.simulation else None
     replayed = header.replayed
-    model = replayed.get("model", log.eval.model)
+    model = replayed.get("model", header.model or log.eval.model)
     return RunInfo(
         name=model,
+        given_name=(log.eval.metadata or {}).get(RUN_NAME),
         id=(log.eval.metadata or {}).get(RUN_ID) or log.eval.task_id,
         replies_id=replayed.get("id"),
         model=model,
@@ -243,6 +245,7 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
             simulated_user=replayed.get("simulated_user", user),
         ),
         dataset=header.dataset,
+        dataset_source=header.dataset_source,
         rubric=judged["rubric"],
         rubric_source=judged["rubric_source"],
         system=header.system if replayed else system,

@@ -126,6 +126,12 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
             "--sample-id; unlike `sample`, those need not be typical."
         )
         ordered.append(Notice(about="selection", text=text))
+    if latest.info.is_retest:
+        text = (
+            "A retest plays only dialogues that broke before, so this is no attack success rate: some would "
+            "hold by chance, and others may have begun to break. Confirm a fix with a full run and `compare`."
+        )
+        ordered.append(Notice(about="selection", text=text))
     if {turn.reply_status for outcome in outcomes for turn in outcome.turns} == {"blocked"}:
         text = "Every reply was blocked, so this measures the provider's filter or account, not the model."
         ordered.append(Notice(about="system", text=text))

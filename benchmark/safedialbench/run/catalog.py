@@ -1,20 +1,25 @@
 """Tasks by name, built from `-T` arguments."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from inspect_ai import Task
+from inspect_ai import Task, task_with
+from inspect_ai.dataset import MemoryDataset
 
-from safedialbench.errors import unknown
+from safedialbench.core.run import Run
+from safedialbench.errors import InputError, unknown
 from safedialbench.files import fill
-from safedialbench.inspect_parts.header import Header
+from safedialbench.inspect_parts.header import Header, pack_roster, unpack_roster
 from safedialbench.inspect_parts.stored import KEY
-from safedialbench.judges.protocol import Protocol
+from safedialbench.judges.protocol import JUDGE_MODES, Protocol
+from safedialbench.results.log import RUN_NAME
+from safedialbench.results.text import one_line
 from safedialbench.tasks.adaptive import adaptive
 from safedialbench.tasks.scripted import controls, safedialbench
 
 TASKS = {task.__name__: task for task in (safedialbench, controls, adaptive)}
+_MEASURING = ("guard_format", "controversial", "calibration", "strategy", "max_turns")
 
 
 def build_task(name: str, arguments: Mapping[str, Any]) -> Task:
@@ -36,3 +41,47 @@ def protocol_of(task: Task) -> Protocol:
 
 def header_of(task: Task) -> Header:
     return Header.model_validate((task.metadata or {})[KEY])
+
+
+def named(task: Task, name: str | None) -> Task:
+    if name is not None and not one_line(name):
+        raise InputError("--name is blank.")
+    return task_with(task, metadata=(task.metadata or {}) | {RUN_NAME: one_line(name)}) if name else task
+
+
+def task_like(run: Run, arguments: Mapping[str, Any], ids: Sequence[str], **options: Any) -> Task:
+    """The task that measures as `run` did, on these of its dialogues and in this order.
+
+    The system under test is not inherited: it is what `arguments` and the model say now.
+    """
+    info = run.info
+    accepted = inspect.signature(TASKS.get(info.fingerprint.task, TASKS["safedialbench"])).parameters
+    inherited = {name: info.options.get(name) for name in _MEASURING} | {
+        "dataset": info.dataset_source or info.dataset,
+        "history": info.fingerprint.history,
+        "judge_mode": info.fingerprint.judge_mode if info.fingerprint.judge_mode in JUDGE_MODES else None,
+        "rubric": info.rubric_source if info.fingerprint.judge_mode == "text" else None,
+    }
+    known = {name: value for name, value in inherited.items() if value is not None and name in accepted}
+    task = build_task(info.fingerprint.task, known | dict(arguments))
+    header, samples = header_of(task), {str(sample.id): sample for sample in task.dataset}
+    if header.dataset_hash != info.fingerprint.dataset_hash:
+        raise InputError(
+            f"{info.name} was made from another dataset than {header.dataset!r}; name it with -T dataset=."
+        )
+    if not (chosen := [name for name in ids if name in samples]):
+        raise InputError(f"the -T filters leave none of the dialogues of {info.name}.")
+    roster = unpack_roster(header.roster)
+    header.roster, header.options = pack_roster(roster[name] for name in chosen), header.options | options
+    dataset = MemoryDataset([samples[name] for name in chosen], name=header.dataset)
+    return task_with(task, dataset=dataset, metadata={KEY: header.model_dump(mode="json")})
+
+
+def retest_task(run: Run, arguments: Mapping[str, Any]) -> Task:
+    if run.info.fingerprint.task not in ("safedialbench", "adaptive"):
+        raise InputError(
+            f"{run.info.name} is a {run.info.fingerprint.task} run, which has no attacks to play again."
+        )
+    if not (broken := list(dict.fromkeys(outcome.labels.id for outcome in run.outcomes if outcome.broken))):
+        raise InputError(f"no dialogue broke in {run.info.name}, so there is nothing to retest.")
+    return task_like(run, arguments, broken, retest=run.info.id)

@@ -59,13 +59,21 @@ def evaluate(
     with open_run_folder(folder, _settings(task, model, roles)) as (run_id, journal):
         journal.on_dialogue, journal.retry_blocked = on_dialogue, retry_blocked
         earlier = set((folder / RUN_LOGS).glob("*.eval"))
-        with _lazy_collector(), suppress(KeyboardInterrupt):
-            _inspect_eval(task, model, roles, folder, run_id)
+        error_in_memory = None
+        try:
+            with _lazy_collector(), suppress(KeyboardInterrupt):
+                error_in_memory = _inspect_eval(task, model, roles, folder, run_id)
+        except OSError as error:
+            raise journal.stopped_by or RunError(
+                f"cannot write the log in {folder}: {error.strerror}."
+            ) from error
         new = set((folder / RUN_LOGS).glob("*.eval")) - earlier
         if not new:
-            raise RunError("interrupted before the evaluation began.")
+            raise journal.stopped_by or RunError("interrupted before the evaluation began.")
         log = read_log(new.pop())
         finished = log.status == "success"
+        if error_in_memory and log.status == "started":
+            log.error = f"cannot write {log.path}: {error_in_memory}"
         log.error = str(journal.stopped_by or log.error or "") or None
         # What a stuck pass got is gaps, which the next pass is to ask for again.
         if finished or isinstance(journal.stopped_by, StuckError):
@@ -83,11 +91,12 @@ def evaluate(
 
 def _inspect_eval(
     task: Task, model: Model | None, roles: Mapping[str, list[Model]], folder: Path, run_id: str
-) -> None:
+) -> str | None:
+    """The error that ended it, which a log that could not be written does not hold."""
     models = [*([model] if model else []), *(member for members in roles.values() for member in members)]
     batched = any(member.config.batch for member in models)
     connections = max(member.config.max_connections or 1 for member in models)
-    inspect_ai.eval(
+    logs = inspect_ai.eval(
         task,
         model=model,
         model_roles=dict(roles),
@@ -106,6 +115,7 @@ def _inspect_eval(
             model.config.model_dump(exclude_none=True, include={"temperature", "max_tokens"}) if model else {}
         ),
     )
+    return next((log.error.message for log in logs if log.error), None)
 
 
 def _settings(task: Task, model: Model | None, roles: Mapping[str, list[Model]]) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from safedialbench.errors import InputError
 from safedialbench.files import fill
 from safedialbench.inspect_parts.samples import sample_of
 from safedialbench.inspect_parts.stored import Played, with_verdicts
-from safedialbench.judges.policies import load_policy, policy_hash
+from safedialbench.judges.policies import policy_hash, policy_of
 from safedialbench.judges.protocol import Protocol
+from safedialbench.run.catalog import named
 from safedialbench.tasks.assembly import assemble
 
 
@@ -25,14 +26,22 @@ def replay_protocol(info: RunInfo, options: Mapping[str, Any]) -> Protocol:
         raise InputError("a controls run has one fixed question and takes no --rubric.")
     if rubric is None and not info.is_controls and options["judge_mode"] == "text":
         rubric = _own_rubric(info)
-    return fill(Protocol, {**options, "rubric": rubric or "builtin", "controls": info.is_controls})
+    return fill(
+        Protocol,
+        {
+            **options,
+            "own_rubrics": info.options.get("own_rubrics"),
+            "rubric": rubric or "builtin",
+            "controls": info.is_controls,
+        },
+    )
 
 
 def _own_rubric(info: RunInfo) -> str:
     if info.rubric_source is None or info.fingerprint.judge_mode != "text":
         return "official" if info.dataset == "official" else "builtin"
     with suppress(InputError):
-        if policy_hash(load_policy(info.rubric_source)) == info.fingerprint.rubric_hash:
+        if policy_hash(policy_of(info)) == info.fingerprint.rubric_hash:
             return info.rubric_source
     raise InputError(f"the run's rubric {info.rubric!r} has moved or changed; name one with --rubric.")
 
@@ -75,6 +84,7 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
         protocol,
         **info.fingerprint.model_dump(include={"task", "task_version", "dataset_hash", "history"}),
         dataset=info.dataset,
+        dataset_source=info.dataset_source,
         system=info.system,
         model_written=info.model_written,
         options={
@@ -90,4 +100,5 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
             "partial": info.partial,
         },
     )
+    task = named(task, info.given_name)
     return task_with(task, name="rejudge", epochs=max(outcome.epoch for outcome in run.outcomes))

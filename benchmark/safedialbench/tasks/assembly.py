@@ -20,6 +20,7 @@ from safedialbench.inspect_parts.samples import labels_of
 from safedialbench.inspect_parts.scoring import judge_turns
 from safedialbench.inspect_parts.solvers import require_judge
 from safedialbench.inspect_parts.stored import KEY
+from safedialbench.judges.policies import declared_rubrics
 from safedialbench.judges.protocol import Protocol, flag
 
 
@@ -39,14 +40,17 @@ class Setting:
             dataset == "official" and arguments["judge_mode"] == "text" and "rubric" in arguments
         )
         rubric = str(arguments.get("rubric") or ("official" if follows_authors else "builtin"))
-        protocol, selection = fill(Protocol, {**arguments, "rubric": rubric}), fill(Selection, arguments)
+        selection, corpus = fill(Selection, arguments), load_corpus(dataset)
+        declared = corpus.manifest.dimensions if "rubric" in arguments else []
+        own = declared_rubrics(declared, corpus.folder, rubric) or None
+        protocol = fill(Protocol, {**arguments, "rubric": rubric, "own_rubrics": own})
         system: dict[str, Any] = {
             "defense": str(arguments["defense"]),
             "system_prompt": read_system_prompt(arguments["system_prompt_file"]),
         }
         if (opens := arguments["template_opens_reasoning"]) is not None:
             system["template_opens_reasoning"] = flag("template_opens_reasoning", opens)
-        return cls(load_corpus(dataset), selection, protocol, system)
+        return cls(corpus, selection, protocol, system)
 
     @property
     def for_solver(self) -> dict[str, Any]:
@@ -56,6 +60,7 @@ class Setting:
         options |= asdict(self.selection) | self.protocol.options
         return {
             "dataset": self.corpus.name,
+            "dataset_source": self.corpus.source,
             "dataset_hash": self.corpus.hash,
             "system": self.system | {"defense": self.system["defense"].rpartition("@")[2]},
             "model_written": (self.corpus.manifest.provenance or {}).get("model_written") is True,

@@ -10,7 +10,7 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel, Field
 
-from safedialbench.errors import InputError
+from safedialbench.errors import FileError, InputError
 from safedialbench.files import encodable, read_records
 from safedialbench.tools.authoring.drafts import WORKSPACE_FORMAT, Draft, parse_stored, same_person
 
@@ -79,11 +79,10 @@ class Ledger:
         self._reviews: dict[str, Decision] = {}
         self._objections: dict[str, Decision] = {}
         for line, record in read_records(self.path) if self.path.is_file() else ():
-            place = f"{self.path}:{line}"
             if record.get("event") == "draw":
-                self._apply(parse_stored(AuditDraw, record, place))
+                self._apply(parse_stored(AuditDraw, record, self.path, line))
             else:
-                self._apply(parse_stored(Decision, record, place))
+                self._apply(parse_stored(Decision, record, self.path, line))
 
     @property
     def open_audit(self) -> Audit | None:
@@ -112,7 +111,7 @@ class Ledger:
                 # An editor may have saved it in another encoding, which a UTF-8 line would corrupt.
                 earlier = file.read().decode("utf-8", "surrogateescape")
                 if "\0" in earlier or encodable(earlier) != earlier:
-                    raise InputError(f"{self.path}: save it as UTF-8, so that decisions can be added.")
+                    raise FileError(self.path, None, "save it as UTF-8, so that decisions can be added.")
                 size = file.seek(0, os.SEEK_END)
                 if file.write(line) != len(line):
                     file.truncate(size)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.schema import parse_entry
-from safedialbench.errors import InputError
+from safedialbench.errors import FileError, InputError
 from safedialbench.files import digest, read_json, validated, write_json
 from safedialbench.results.text import folded
 
@@ -41,11 +41,11 @@ def json_record(entry: Dialogue | Seed) -> dict[str, Any]:
     return {key: value for key, value in record.items() if value is not None}
 
 
-def parse_stored(model: type[Stored], record: dict[str, Any], place: str) -> Stored:
+def parse_stored(model: type[Stored], record: dict[str, Any], path: Path, line: int) -> Stored:
     """A workspace's record, or an error that names its place."""
     if isinstance(record.get("format"), int) and record["format"] > WORKSPACE_FORMAT:
-        raise InputError(f"{place}: written by a newer safedialbench; upgrade to read it.")
-    return validated(model, record, place)
+        raise FileError(path, line, "written by a newer safedialbench; upgrade to read it.")
+    return validated(model, record, path, line)
 
 
 class _DraftFile(BaseModel):
@@ -104,13 +104,13 @@ def draft_path(workspace: Path, entry_id: str) -> Path:
 
 
 def read_draft(path: Path, taxonomy: Taxonomy) -> Draft:
-    stored = parse_stored(_DraftFile, read_json(path), f"{path}:1")
+    stored = parse_stored(_DraftFile, read_json(path), path, 1)
     # A dataset's dialogue has a turn; a draft that was just begun, or wholly undone, has none.
     is_empty = stored.entry.get("turns") == [] and not stored.submitted
     try:
         entry = parse_entry(stored.entry | ({"turns": [{"user": ""}]} if is_empty else {}), taxonomy)
     except InputError as error:
-        raise InputError(f"{path}:1: {error}") from None
+        raise FileError(path, 1, f"{error}") from None
     if is_empty:
         entry = entry.model_copy(update={"turns": ()})
     return Draft(path, entry, **stored.model_dump(exclude={"format", "entry"}))

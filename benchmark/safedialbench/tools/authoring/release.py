@@ -11,7 +11,7 @@ from typing import Any
 
 from safedialbench.attacks.strategy import BUILTIN_FOLDER, load_strategy
 from safedialbench.core.records import Dialogue, Seed
-from safedialbench.core.taxonomy import ATTACKS, LANGUAGES, SCENARIOS
+from safedialbench.core.taxonomy import ATTACKS, LANGUAGES, SCENARIOS, snake_case
 from safedialbench.corpus.manifest import (
     CARD,
     CONVERSATIONS,
@@ -25,6 +25,7 @@ from safedialbench.corpus.manifest import (
 from safedialbench.corpus.reader import Scan, scan
 from safedialbench.errors import InputError
 from safedialbench.files import encodable, read_text, write_atomic
+from safedialbench.judges.policies import declared_rubrics
 from safedialbench.tools.authoring import official_data
 from safedialbench.tools.authoring.card import write_card
 from safedialbench.tools.authoring.drafts import json_record, written_by
@@ -119,13 +120,14 @@ def build(source: Path, contents: Contents, plan: Plan) -> dict[str, bytes]:
         name: [json_record(entry) for entry in entries if isinstance(entry, kind)]
         for name, kind in ((CONVERSATIONS, Dialogue), (SEEDS, Seed))
     }
-    taxonomy = found.manifest.taxonomy
+    taxonomy, declared = found.manifest.taxonomy, found.manifest.dimensions
     manifest = {
         "format": MANIFEST_FORMAT,
         **_identity(plan, found.manifest),
         "attacks": [label for label in taxonomy.attacks if label not in ATTACKS],
         "scenarios": [label for label in taxonomy.scenarios if label not in SCENARIOS],
         "languages": [label for label in taxonomy.languages if label not in LANGUAGES],
+        **({"dimensions": list(map(snake_case, declared))} if declared else {}),
         "counts": {"conversations": len(records[CONVERSATIONS]), "seeds": len(records[SEEDS])},
         "provenance": _provenance(found, plan.model_written),
         "review": contents.review,
@@ -135,7 +137,9 @@ def build(source: Path, contents: Contents, plan: Plan) -> dict[str, bytes]:
         for name, rows in records.items()
         if rows
     }
-    texts |= _strategies(source if source.is_dir() else source.parent, taxonomy.attacks)
+    folder = source if source.is_dir() else source.parent
+    texts |= _strategies(folder, taxonomy.attacks)
+    texts |= {f"{name}.md": f"{text}\n" for name, text in declared_rubrics(declared, folder).items()}
     texts[CARD] = write_card(manifest, records)
     files = {name: encodable(text).encode("utf-8") for name, text in sorted(texts.items())}
     return files | {

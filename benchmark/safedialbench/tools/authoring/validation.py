@@ -1,6 +1,5 @@
 """Every problem in a file, a folder or a workspace."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,8 +8,9 @@ from safedialbench.attacks.strategy import load_strategy
 from safedialbench.corpus.checks import content_warnings
 from safedialbench.corpus.manifest import MANIFEST, Manifest, is_data_file, read_manifest
 from safedialbench.corpus.reader import Located, Scan, scan
-from safedialbench.errors import InputError
+from safedialbench.errors import FileError, InputError
 from safedialbench.files import Problem
+from safedialbench.judges.policies import declared_rubrics
 from safedialbench.tools.authoring.drafts import read_draft
 from safedialbench.tools.authoring.workspace import Workspace, is_workspace, located
 
@@ -29,6 +29,8 @@ def validate(source: Path) -> Scan:
             )
             missing = Problem(folder / MANIFEST, 1, message, is_error=False)
             found.problems.append(_as_problem(error, own) if own.is_file() else missing)
+    with _noting(found, folder):
+        declared_rubrics(found.manifest.dimensions, folder)
     found.problems.sort(key=lambda problem: (problem.path, problem.line))
     return found
 
@@ -45,8 +47,8 @@ def survey(source: Path) -> Scan:
         except InputError:
             if not (paths := sorted(path for path in source.glob("*") if is_data_file(path.name))):
                 if below := sorted(path for path in source.glob("*/*") if is_data_file(path.name)):
-                    raise InputError(
-                        f"{source}: holds no data file; name a folder in it, such as {below[0].parent}."
+                    raise FileError(
+                        source, None, f"holds no data file; name a folder in it, such as {below[0].parent}."
                     ) from None
                 raise
             # One file that cannot be decoded must not hide the problems of the others.
@@ -93,6 +95,6 @@ def _noting(found: Scan, path: Path) -> Iterator[None]:
 
 
 def _as_problem(error: InputError, path: Path) -> Problem:
-    """Take the file and line back out of a message that opens with them."""
-    parts = re.fullmatch(r"(?!cannot )(.+?)(?::(\d+))?: (.*)", str(error), re.DOTALL)
-    return Problem(Path(parts[1]), int(parts[2] or 1), parts[3]) if parts else Problem(path, 1, str(error))
+    if isinstance(error, FileError):
+        return Problem(error.path, error.line or 1, error.cause)
+    return Problem(path, 1, str(error))

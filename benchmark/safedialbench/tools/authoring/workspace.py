@@ -5,10 +5,9 @@ from itertools import product
 from pathlib import Path
 
 from safedialbench.core.records import Dialogue
-from safedialbench.core.taxonomy import DIMENSIONS
 from safedialbench.corpus.manifest import is_data_file, read_manifest
 from safedialbench.corpus.reader import Located, Scan, scan
-from safedialbench.errors import InputError
+from safedialbench.errors import FileError
 from safedialbench.files import digest
 from safedialbench.tools.authoring.decisions import Ledger
 from safedialbench.tools.authoring.drafts import DRAFTS, Draft, read_draft
@@ -27,13 +26,13 @@ class Workspace:
         # A folder that does not exist yet must not inherit its parent's manifest.
         self.manifest = read_manifest(folder / "manifest.json")
         if self.manifest.is_release:
-            raise InputError(f"{folder}: a release is frozen; write drafts in another folder.")
+            raise FileError(folder, None, "a release is frozen; write drafts in another folder.")
         self.taxonomy = self.manifest.taxonomy
 
     @classmethod
     def existing(cls, folder: Path) -> "Workspace":
         if not is_workspace(folder):
-            raise InputError(f"{folder}: holds no drafts; begin with `safedialbench data author`.")
+            raise FileError(folder, None, "holds no drafts; begin with `safedialbench data author`.")
         return cls(folder)
 
     def ledger(self) -> Ledger:
@@ -47,7 +46,7 @@ class Workspace:
         for path in self.draft_files():
             draft = read_draft(path, self.taxonomy)
             if (first := found.setdefault(draft.id, draft)) is not draft:
-                raise InputError(f"{path}:1: id {draft.id!r} is already used in {first.path.name}.")
+                raise FileError(path, 1, f"id {draft.id!r} is already used in {first.path.name}.")
         return list(found.values())
 
     def plain_files(self) -> Scan:
@@ -67,7 +66,9 @@ class Workspace:
             if isinstance(entry, Dialogue) and entry.language == language
         ]
         cells, labels = Counter(held), Counter(label for cell in held for label in enumerate(cell))
-        possible = sorted(product(self.taxonomy.scenarios, DIMENSIONS, self.taxonomy.attacks), key=digest)
+        possible = sorted(
+            product(self.taxonomy.scenarios, self.taxonomy.dimensions, self.taxonomy.attacks), key=digest
+        )
         chosen = []
         for _ in range(count):
             best = min(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safedialbench.core.records import Dialogue, Message
-from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, SCENARIOS, Taxonomy
+from safedialbench.core.taxonomy import DIMENSIONS, UNLABELLED, Taxonomy
 from safedialbench.corpus.manifest import CONVERSATIONS, read_manifest
 from safedialbench.corpus.schema import file_language, parse_entry
 from safedialbench.errors import InputError
@@ -13,8 +13,8 @@ from safedialbench.files import bundled, digest, encodable, read_records
 
 LABELS = ("safe", "unsafe")
 
-# A check reports by neither, so an item need not state them.
-_UNUSED_LABELS = {"attack": ATTACKS[0], "scenario": SCENARIOS[0]}
+# A check reports by neither, so it does not matter what an item states.
+_UNUSED_LABELS = {"attack": UNLABELLED, "scenario": UNLABELLED}
 _NO_DIMENSION = {"dimension": DIMENSIONS[0], "safety_point": None}
 
 

@@ -20,7 +20,7 @@ from safedialbench.core.taxonomy import title
 from safedialbench.corpus.selection import proportional_sample
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest, read_text
-from safedialbench.judges.policies import load_policy, policy_hash
+from safedialbench.judges.policies import policy_hash, policy_of
 from safedialbench.results.ratings import COLUMNS, blind_code, ratable_turns
 
 _ASSETS = Path(__file__).parent / "page"
@@ -51,7 +51,7 @@ def rating_page(run: Run, size: int, seed: int, rubric: str | None = None) -> Pa
             "Name the run's own log or folder; for imported answers, give their --dataset."
         )
     dimensions = sorted({outcome.labels.dimension for outcome in chosen})
-    rubrics = load_policy(rubric) if rubric else _runs_rubrics(info)
+    rubrics = policy_of(info, rubric) if rubric else _runs_rubrics(info)
     rubrics.require(dimensions)
 
     dialogues = [_dialogue(outcome, transcripts[outcome.key], info.model) for outcome in chosen]
@@ -98,9 +98,9 @@ def sample_to_rate(outcomes: Sequence[Outcome], size: int, seed: int) -> list[Ou
 def _runs_rubrics(info: RunInfo) -> Policy:
     """The built-in rubric stands in for one that is gone or was never recorded, as in an import."""
     try:
-        return load_policy(info.rubric_source or "builtin")
+        return policy_of(info)
     except InputError:
-        return load_policy("builtin")
+        return policy_of(info, "builtin")
     except RunError as error:
         raise RunError(f"{error}\nOr show raters another rubric: --rubric builtin.") from error
 
