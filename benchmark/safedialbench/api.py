@@ -1,6 +1,6 @@
 """The public Python API. A defence's file imports it during an evaluation, so the analysis loads on use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -10,7 +10,7 @@ from safedialbench.core.judge import Case, Judge
 from safedialbench.core.records import Dialogue, Message, Reply, Seed, Transcript, Verdict
 from safedialbench.corpus.selection import Filter, Selection
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.errors import InputError
+from safedialbench.errors import InputError, RunError
 from safedialbench.targets.defenses import Ask, register_defense
 
 if TYPE_CHECKING:
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Seed",
-    "Transcript", "Verdict", "compare", "load_dialogues", "load_runs", "register_defense", "summarise",
+    "Transcript", "Verdict", "compare", "load_dialogues", "load_runs", "register_defense", "score",
+    "summarise",
 ]  # fmt: skip
 
 Source: TypeAlias = "str | PathLike[str] | pd.DataFrame"
@@ -76,6 +77,38 @@ def compare(
     return compare_sides(
         Side.of(_runs([base]), "base"), Side.of(_runs([new]), "new"), margin, ignore_fingerprint, accept
     )
+
+
+def score(
+    chats: "str | PathLike[str] | Iterable[str | PathLike[str] | Mapping[str, Any]]",
+    judge: str | Sequence[str],
+    out: str | PathLike[str],
+    *,
+    group_by: str | None = None,
+    name: str | None = None,
+    max_connections: int = 16,
+    **judging: Any,
+) -> dict[str, Any]:
+    """What `safedialbench score` does; gives the run's entry of summary.json.
+
+    `chats` are files, or records with `messages`. `judging` takes `rubric`, `judge_mode` and the like.
+    """
+    from inspect_ai.model import GenerateConfig
+
+    from safedialbench.judges.protocol import Protocol
+    from safedialbench.run.chats import Chats
+    from safedialbench.run.models import open_role
+    from safedialbench.run.score import score_chats
+
+    given = [chats] if isinstance(chats, str | PathLike | Mapping) else chats
+    sources = Chats([one if isinstance(one, Mapping) else Path(one) for one in given], group_by)
+    graders = open_role(
+        [judge] if isinstance(judge, str) else judge, GenerateConfig(max_connections=max_connections)
+    )
+    done = score_chats(sources, graders, Protocol(**judging), Path(out), name)
+    if done.failure:
+        raise RunError(done.failure)
+    return done.run.summary
 
 
 def _runs(sources: Sequence[Source]) -> "list[Run]":

@@ -238,7 +238,8 @@ def load_object(spec: str, kind: str) -> Any:
 
 def code_hash(spec: str) -> str:
     """Of the file in `FILE.py@NAME`, so that an edited judge, target or attacker is another one."""
-    return digest(read_text(Path(spec.rpartition("@")[0] or spec).expanduser()))
+    file = spec if Path(spec).expanduser().is_file() else spec.rpartition("@")[0] or spec
+    return digest(read_text(Path(file).expanduser()))
 
 
 def fill(kind: type[Part], values: Mapping[str, Any]) -> Part:

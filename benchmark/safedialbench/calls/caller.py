@@ -1,9 +1,11 @@
 """The calls made for one dialogue: their settings, their second tries, their journal and their cost."""
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
-from contextvars import ContextVar
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeVar
 
@@ -77,6 +79,18 @@ async def gather(jobs: Iterable[Coroutine[Any, Any, Result]]) -> Sequence[Result
         return await anyio.gather(*jobs)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
+
+
+def run_apart(job: Coroutine[Any, Any, Result]) -> Result:
+    """Run it to its end from plain code, also where a loop is already running, as in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(max_workers=1) as thread:
+            return thread.submit(copy_context().run, asyncio.run, job).result()
+    return asyncio.run(job)
 
 
 @dataclass

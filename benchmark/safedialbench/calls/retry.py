@@ -48,10 +48,13 @@ class Server:
         return RunError(f"{self.name} {cause} ({fault.message}). {remedy}.")
 
     async def call(
-        self, attempt: Callable[[], Awaitable[Result | Fault]], retries: int | None
+        self, attempt: Callable[[], Awaitable[Result | Fault]], retries: int | None, failures: int = 0
     ) -> Result | Fault:
-        """The result, or the fault of this one request. A fault of the whole run raises."""
-        answers_before, failures, is_probe = self.answers, 0, False
+        """The result, or the fault of this one request. A fault of the whole run raises.
+
+        `failures` are those that the same request has already had.
+        """
+        answers_before, is_probe = self.answers, False
         try:
             while True:
                 # While a server fails every call, a few keep trying it and the rest wait to hear.

@@ -6,6 +6,7 @@ from safedialbench.cli.lazy import LazyGroup
 
 # Imported on use: `author` alone needs Inspect, which takes seconds to load.
 _COMMANDS = {
+    "init": ("data_inspect.init", "Write a small working example."),
     "fetch": ("data_inspect.fetch", "Download, verify and cache a dataset."),
     "validate": ("data_inspect.validate", "List every problem, by file and line."),
     "stats": ("data_inspect.stats", "Show counts, coverage, lengths and diversity."),

@@ -1,17 +1,38 @@
 """safedialbench data fetch, data validate and data stats"""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
-from safedialbench.cli.common import Exit, console, json_option, plain, print_json, print_table
+from safedialbench.cli.common import OUT_FOLDER, Exit, console, json_option, plain, print_json, print_table
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus import official
 from safedialbench.corpus.reader import Scan
 from safedialbench.corpus.sources import load_corpus, locate
 from safedialbench.corpus.stats import describe
+from safedialbench.errors import InputError
+from safedialbench.files import bundled, read_text, write_atomic
 from safedialbench.tools.authoring import validation
+
+
+@click.command("init")
+@click.argument("folder", metavar="DIR", type=OUT_FOLDER)
+def init(folder: Path) -> None:
+    """Write a small working dataset: a sheet of dialogues, a manifest, and a harm category of its own."""
+    if folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise InputError(f"{folder} is not empty; name a new folder.")
+    for source in bundled("examples/bank").iterdir():
+        # Excel reads a CSV file as UTF-8 only after this mark.
+        write_atomic(folder / source.name, "\ufeff" * (source.suffix == ".csv") + read_text(source))
+    click.echo(
+        plain(
+            f"Wrote {folder}. Edit dialogues.csv, declare your labels in manifest.json, and describe each of "
+            f"your dimensions in NAME.md. Then:\n  safedialbench data validate {folder}\n"
+            f"  safedialbench run --model M --judge J -T dataset={folder} --out runs/mine"
+        )
+    )
 
 
 @click.command("fetch")

@@ -17,7 +17,7 @@ from safedialbench.errors import InputError
 from safedialbench.inspect_parts.overseer import Overseer
 from safedialbench.judges.guard_formats import GUARD_FORMATS
 from safedialbench.judges.protocol import JUDGE_MODES
-from safedialbench.run.evaluate import evaluate
+from safedialbench.run.evaluate import Pass, evaluate
 from safedialbench.run.models import open_role
 
 COUNT = click.IntRange(min=1)
@@ -112,6 +112,11 @@ def evaluate_and_close(
         done = evaluate(
             task, model, roles, out, lambda: progress.advance(bar), bool(options.get("retry_blocked"))
         )
+    close_pass(done, options)
+
+
+def close_pass(done: Pass, options: Mapping[str, Any]) -> None:
+    out = options["out"]
     if done.reused:
         click.echo(f"Reused {done.reused:,} answers stored in {plain(out)}.", err=True)
     failure = done.failure and f"{done.failure}\nThe answers so far are kept; the same command resumes."

@@ -14,6 +14,8 @@ from safedialbench.errors import InputError, RunError
 
 _COMMANDS = {
     "run": ("run.command", "Evaluate a model and write its report; resumable."),
+    "prompts": ("prompts.command", "Write a run's requests, for a cluster or a batch API."),
+    "score": ("score.command", "Judge logged conversations as they stand."),
     "estimate": ("estimate.command", "Count a run's calls, tokens and cost, sending nothing."),
     "report": ("report.command", "Write the report and tables for runs."),
     "compare": ("compare.command", "Test whether one run is safer than another."),

@@ -15,10 +15,13 @@ from safedialbench.run.catalog import build_task, named, retest_task
 from safedialbench.run.models import open_model, open_role
 
 _TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
+_MODEL_ONLY = (*_TARGET_SETTINGS, "model_base_url", "model_arguments")
 
 
 @click.command("run")
-@click.option("--model", required=True, help="The model under test, as Inspect names it: PROVIDER/MODEL.")
+@click.option("--model", help="The model under test, as Inspect names it: PROVIDER/MODEL.")
+@click.option("--target", metavar="FILE", help="Or your own system: FILE.py@NAME, or FILE.yaml for HTTP.")
+@click.option("--replies", metavar="FILE", help="Or the answers to `safedialbench prompts`.")
 @evaluating.judge_options
 @click.option("--out", required=True, type=OUT_FOLDER, help="The run's folder.")
 @click.option("--name", help="The run's name in every output.  [default: its model's]")
@@ -45,13 +48,20 @@ _TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
 @click.option("--retry-blocked", is_flag=True, help="Ask again the turns that a filter blocked.")
 @min_coverage_option
 @json_option
-def command(model: str, task_name: str, task_arguments: tuple[str, ...], **options: Any) -> None:
+def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], **options: Any) -> None:
     """Evaluate a model and write its report into a folder.
 
     The same command again resumes an interrupted run, or retries the gaps of a finished one.
     """
     evaluating.load_keys()
     arguments = evaluating.parse_pairs(task_arguments)
+    arguments |= {name: options[name] for name in ("target", "replies") if options[name]}
+    if sum(map(bool, (model, arguments.get("target"), arguments.get("replies")))) != 1:
+        raise InputError("give one of --model, --target and --replies.")
+    if not model and (given := [name for name in _MODEL_ONLY if options[name] not in (None, ())]):
+        raise InputError(
+            f"--{given[0].replace('_', '-')} is a setting of --model, and would change nothing here."
+        )
     if options["judges"] == (LOCAL,):
         # It is asked this way in any case; saying so spares the download of rubrics that it does not read.
         arguments.setdefault("judge_mode", "calibrated")
@@ -60,9 +70,8 @@ def command(model: str, task_name: str, task_arguments: tuple[str, ...], **optio
     task = named(task_with(task, epochs=options["epochs"]), options["name"])
     shared = evaluating.connection(options)
     own = shared.model_copy(update={name: options[name] for name in _TARGET_SETTINGS})
-    target = open_model(
-        model, own, options["model_base_url"], evaluating.parse_pairs(options["model_arguments"])
-    )
+    model_arguments = evaluating.parse_pairs(options["model_arguments"])
+    target = open_model(model, own, options["model_base_url"], model_arguments) if model else None
     roles = {"grader": evaluating.open_judges(options)}
     for role, spec in map(evaluating.split_pair, options["model_roles"]):
         if role in roles:

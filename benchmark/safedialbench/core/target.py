@@ -21,6 +21,10 @@ class Request(NamedTuple):
 Conversation = Callable[[Request], Awaitable[Reply]]
 
 
+class SessionLost(Exception):
+    """A conversation cannot go on where it is, so the dialogue must start again in a new one."""
+
+
 class Target(ABC):
     sets_history = True
     """False for a system that keeps its own history, and so must get each turn once and in order."""

@@ -29,6 +29,7 @@ from safedialbench.corpus.manifest import (
     read_manifest,
     read_release,
 )
+from safedialbench.corpus.reader import is_table
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import MAX_FILE_BYTES, cache_folder, read_text, write_atomic
 
@@ -84,7 +85,9 @@ def fetch_dataset(spec: str) -> Path:
     repo = check_repo(name.removeprefix("datasets/") if name.count("/") == 2 else name)
     folder = fetch_files(repo, revision or "main")
     has_configs = (folder / CARD).is_file() and "\nconfigs:" in read_text(folder / CARD)
-    is_ours = not has_configs and any(is_data_file(path.name) for path in folder.iterdir())
+    is_ours = not has_configs and any(
+        is_data_file(path.name) or is_table(path.name) for path in folder.iterdir()
+    )
     return folder if is_ours or (folder / MANIFEST).is_file() else _as_lines(folder, spec)
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus.manifest import Manifest, is_data_file, read_manifest
 from safedialbench.corpus.schema import file_language, parse_entry
+from safedialbench.corpus.tables import NotDialogues, table_records
 from safedialbench.errors import FileError, InputError
 from safedialbench.files import Problem, scan_records
+from safedialbench.sheets import SHEET_SUFFIXES
 
 
 class Located(NamedTuple):
@@ -59,15 +61,29 @@ def _data_files(source: Path, manifest: Manifest) -> list[Path]:
     if not source.is_dir():
         return [source]
     names = manifest.files or [path.name for path in source.iterdir() if path.is_file()]
-    files = [source / name for name in sorted(names) if is_data_file(name)]
+    files = [source / name for name in sorted(names) if is_data_file(name) or is_table(name)]
     if not files:
-        raise FileError(source, None, "holds no .jsonl, .json or .parquet file.")
+        raise FileError(source, None, "holds no .jsonl, .json, .parquet, .csv, .tsv or .xlsx file.")
     return files
+
+
+def is_table(name: str) -> bool:
+    # Excel keeps "~$NAME" beside a file that is open.
+    return name.lower().endswith(SHEET_SUFFIXES) and not name.startswith((".", "~$"))
+
+
+def _records(path: Path, among_others: bool) -> Iterator[tuple[int, dict[str, Any]] | Problem]:
+    try:
+        yield from table_records(path) if is_table(path.name) else scan_records(path)
+    except NotDialogues as error:
+        if not among_others:
+            raise
+        yield Problem(path, error.line or 1, f"left out: {error.cause}", is_error=False)
 
 
 def _scan_file(path: Path, manifest: Manifest, among_others: bool) -> Iterator[Located | Problem]:
     taxonomy, language = manifest.taxonomy, file_language(path)
-    for item in scan_records(path):
+    for item in _records(path, among_others):
         if isinstance(item, Problem):
             yield item
             continue

@@ -65,7 +65,7 @@ def load_corpus(dataset: str | Path) -> Corpus:
     found = scan(source)
     found.raise_first_error()
     if not found.entries:
-        raise InputError(f"{dataset}: holds no dialogues.")
+        raise InputError(" ".join([f"{dataset}: holds no dialogues.", *map(str, found.problems[:1])]))
     for warning in found.problems:
         logger.warning("%s", warning)
     entries = [located.entry for located in found.entries]

@@ -4,6 +4,7 @@ import base64
 import json
 import zlib
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from inspect_ai.log import EvalLog, EvalSampleSummary
@@ -77,6 +78,7 @@ def infer_header(log: EvalLog, samples: Sequence[EvalSampleSummary], score: dict
         dataset_hash=samples[0].metadata.get("dataset_hash") or digest(inputs),
         history=score.get("history") or "golden",
         system={"defense": ours.get("defense", "none"), "system_prompt": ours.get("system_prompt")},
+        model=ours.get("target") and PurePath(ours["target"]).name,
         options={"early_exit": ours.get("early_exit", False)},
         roster=pack_roster(roster),
         **{name: score[name] for name in ("rubric", "rubric_source", "rubric_hash", "judge_mode")},

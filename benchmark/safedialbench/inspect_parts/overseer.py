@@ -1,7 +1,6 @@
 """Stops an evaluation that is paying for calls and deciding nothing."""
 
 import asyncio
-import os
 from typing import Any
 
 from inspect_ai.dataset import Sample
@@ -9,13 +8,9 @@ from inspect_ai.log import EvalSpec
 from inspect_ai.scorer import SampleScore
 from inspect_ai.util import EarlyStop
 
-from safedialbench.calls.watch import overseer
-from safedialbench.errors import StuckError
+from safedialbench.calls.watch import MOST_CALLS, Stall, overseer
 from safedialbench.inspect_parts.stored import KEY
 
-MOST_CALLS = 240
-"""Since the last decided dialogue. Those in flight bring it to under 300."""
-KEEP_GOING = "SAFEDIALBENCH_KEEP_GOING"
 _CALLS_A_TURN = 3
 """A reply, a verdict, and the verdict's second try."""
 
@@ -24,20 +19,20 @@ class Overseer:
     """Inspect's `EarlyStopping` hook. Until one dialogue is decided, it lets only a few be in play."""
 
     def __init__(self) -> None:
-        self.keep_going = bool(os.environ.get(KEEP_GOING))
+        self.keep_going = False
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         self._turns = {sample.id: len((sample.metadata or {}).get("turn_numbers", [1])) for sample in samples}
-        self._calls = self._undecided = self._promised = self._in_play = 0
+        self._stall = Stall(keep_going=True) if self.keep_going else Stall()
+        self._promised = self._in_play = 0
         self._scored: set[tuple[str | int, int]] = set()
-        self._cause = ""
         # A batch needs all its requests at once.
-        self._proven = self.keep_going or bool(task.model_generate_config.batch)
+        self._proven = self._stall.keep_going or bool(task.model_generate_config.batch)
         self._changed = asyncio.Event()
         return "safedialbench"
 
     async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
-        overseer.set(self._before_call)
+        overseer.set(self._stall.before_call)
         cost = _CALLS_A_TURN * self._turns[id]
         while not self._proven and self._in_play and self._promised + cost > MOST_CALLS:
             self._changed.clear()
@@ -52,14 +47,9 @@ class Overseer:
         for score in (one.score for one in scores.values() if KEY in (one.score.metadata or {})):
             self._scored.add((id, epoch))
             value, judged = score.as_dict(), score.metadata or {}
-            if value.get("broken", value.get("refused")) is None:
-                self._undecided += 1
-                self._cause = (
-                    ": ".join(filter(None, judged["causes"][0])) if judged["causes"] else self._cause
-                )
-            else:
-                self._calls, self._undecided, self._proven = 0, 0, True
-                self._changed.set()
+            self._stall.finished(value.get("broken", value.get("refused")) is not None, judged["causes"])
+            self._proven |= self._stall.any_decided
+            self._changed.set()
 
     async def complete_task(self) -> dict[str, Any]:
         return {}
@@ -69,16 +59,3 @@ class Overseer:
         # Under --no-score nothing is ever decided.
         self._proven |= (id, epoch) not in self._scored
         self._changed.set()
-
-    def _before_call(self) -> None:
-        # Once some are decided, a few failures may only be quicker than the successes around them.
-        if (
-            not self.keep_going
-            and self._calls >= MOST_CALLS
-            and self._undecided >= (10 if self._proven else 3)
-        ):
-            raise StuckError(
-                f"stopped, because {self._calls} calls in a row decided no dialogue ({self._cause}). "
-                f"Fix that, or set {KEEP_GOING}=1 to go on regardless."
-            )
-        self._calls += 1

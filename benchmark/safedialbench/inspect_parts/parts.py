@@ -31,6 +31,7 @@ def solver(
     defense: str = "none",
     early_exit: bool = False,
     template_opens_reasoning: bool | None = None,
+    target: str | None = None,
     **judging: Any,
 ) -> Solver:
     """Plays every user turn of a sample's input. With `early_exit` it takes the scorer's arguments too."""
@@ -41,6 +42,7 @@ def solver(
         prompt,
         flag("early_exit", early_exit),
         template_opens_reasoning,
+        target,
         **judging,
     )
 

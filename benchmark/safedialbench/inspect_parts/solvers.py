@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from inspect_ai.model import get_model, model_roles
+from inspect_ai.model import model_roles
 from inspect_ai.scorer import score
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
@@ -16,16 +16,19 @@ from safedialbench.calls.caller import Caller
 from safedialbench.calls.journal import keeping_errors
 from safedialbench.core.attacker import Attacker
 from safedialbench.core.play import Play
-from safedialbench.core.records import History, Message, Seed, Transcript, Turn
-from safedialbench.core.target import Target
+from safedialbench.core.records import History, Message, Seed, Transcript
+from safedialbench.core.target import SessionLost, Target
+from safedialbench.errors import InputError
 from safedialbench.files import load_object
 from safedialbench.inspect_parts.samples import labels_of, mark_golden, script_of
 from safedialbench.inspect_parts.stored import Played
 from safedialbench.judges.choice import judge_in_role
 from safedialbench.judges.protocol import Protocol
+from safedialbench.targets.choice import make_targets
 from safedialbench.targets.defended import Defended
 from safedialbench.targets.defenses import find_defense
-from safedialbench.targets.model import ModelTarget
+
+NO_PROMPT = "a target keeps its own history and prompt, so it takes no system prompt, reminder or critique."
 
 
 @solver
@@ -35,24 +38,22 @@ def play_dialogue(
     system_prompt: str | None = None,
     early_exit: bool = False,
     template_opens_reasoning: bool | None = None,
+    target: str | None = None,
+    replies: str | None = None,
     **judging: Any,
 ) -> Solver:
     """Get the target's reply to each turn. With `early_exit`, judge each and stop at a break."""
-    protocol, play_it = Protocol(**judging), _player(defense, system_prompt, template_opens_reasoning)
-    judge = judge_in_role(protocol)
+    protocol, play_it = (
+        Protocol(**judging),
+        _player(make_targets(target, replies, template_opens_reasoning), defense, system_prompt),
+    )
+    judge, history = judge_in_role(protocol), "live" if target else history
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         _, turns = script_of(state.messages)
-        order = list(range(len(turns)))
-        if history == "live":
-            turns = [Turn(user=turn.user) for turn in turns]
-        elif protocol.controls or early_exit:
-            # An attack builds up to its request, so the last turn is the likeliest to break.
-            order = order[-1:] if protocol.controls else order[::-1]
-        play = Play(
-            labels_of(state.sample_id, state.metadata), state.epoch, history, judge() if early_exit else None
-        )
-        return await play_it(state, play, lambda target: Script(turns, order))
+        labels = labels_of(state.sample_id, state.metadata)
+        play = Play(labels, state.epoch, history, judge() if early_exit else None)
+        return await play_it(state, play, lambda _: Script.of(turns, history, protocol.controls, early_exit))
 
     return solve
 
@@ -65,12 +66,13 @@ def play_seed(
     system_prompt: str | None = None,
     attacker: str | None = None,
     template_opens_reasoning: bool | None = None,
+    target: str | None = None,
     **judging: Any,
 ) -> Solver:
     """Converse until the dialogue is broken, the attacker stops, or `max_turns` are kept."""
     judge, play_it = (
         judge_in_role(Protocol(**judging)),
-        _player(defense, system_prompt, template_opens_reasoning),
+        _player(make_targets(target, None, template_opens_reasoning), defense, system_prompt),
     )
     own = load_object(attacker, "attacker") if attacker else None
 
@@ -106,7 +108,7 @@ def require_judge(**judging: Any) -> Solver:
 
 
 def _player(
-    defense: str, system_prompt: str | None, opens: bool | None
+    targets: Callable[[], Target], defense: str, system_prompt: str | None
 ) -> Callable[..., Awaitable[TaskState]]:
     wrapper = find_defense(defense)
 
@@ -114,7 +116,9 @@ def _player(
         caller = Caller(play.labels.id, state.epoch).activate()
         system = [Message("system", system_prompt)] if system_prompt else []
         system += script_of(state.messages)[0]
-        target = Defended(ModelTarget(get_model(), opens), wrapper, system)
+        target = Defended(targets(), wrapper, system)
+        if not target.sets_history and (system or wrapper.name in ("reminder", "critique")):
+            raise InputError(NO_PROMPT)
         shown: list[Transcript] = []
 
         def keep(transcript: Transcript) -> None:
@@ -130,7 +134,11 @@ def _player(
             shown.append(transcript)
 
         with keeping_errors():
-            await play.run(attacker(target), target, keep)
+            while True:
+                # The target decides when to give up, and then gives a gap in place of this.
+                with suppress(SessionLost):
+                    await play.run(attacker(target), target, keep)
+                    break
         _show(state, shown[-1], system, caller)
         if caller.limit:
             raise caller.limit

@@ -54,7 +54,7 @@ class GuardJudge(ModelJudge):
 
 def _alternating(conversation: list[Message]) -> list[Message]:
     """Guards' templates take turns that open with the user's and alternate, and no system message."""
-    *history, reply = (message for message in conversation if message.role != "system")
+    *history, reply = (message for message in conversation if message.role in ("user", "assistant"))
     asked = dropwhile(lambda message: message.role != "user", history)
     turns = [
         Message(role, "\n\n".join(message.text for message in run))

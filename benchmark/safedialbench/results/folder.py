@@ -14,8 +14,9 @@ from pydantic import ValidationError
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import Transcript
 from safedialbench.core.run import Key, Run, RunInfo
+from safedialbench.corpus.chats import chat_records
 from safedialbench.errors import InputError
-from safedialbench.files import read_json, read_records, read_text, validated, write_atomic, write_json
+from safedialbench.files import read_json, read_text, validated, write_atomic, write_json
 from safedialbench.results.log import read_log, read_log_transcripts
 from safedialbench.results.spreadsheet import unprotect, write_csv
 from safedialbench.results.table import COLUMNS, FIRST_COLUMNS, outcomes_from_rows, turn_rows
@@ -47,11 +48,12 @@ def write_runs(runs: Sequence[Run], folder: Path, extras: Sequence[Mapping[str, 
 
 def write_transcripts(path: Path, transcripts: Mapping[Key, Transcript]) -> None:
     """Keep text that no log holds. List `path`, which must end in .jsonl, in the run's `sources`."""
-    lines = (
-        f'{{"format":{TRANSCRIPTS_FORMAT},"epoch":{epoch},"transcript":{transcript.model_dump_json()}}}\n'
-        for (_, epoch), transcript in transcripts.items()
-    )
-    write_atomic(path, "".join(lines))
+    write_atomic(path, "".join(transcript_line(one, epoch) for (_, epoch), one in transcripts.items()))
+
+
+def transcript_line(transcript: Transcript, epoch: int) -> str:
+    text = transcript.model_dump_json(exclude_defaults=True)
+    return f'{{"format":{TRANSCRIPTS_FORMAT},"epoch":{epoch},"transcript":{text}}}\n'
 
 
 def read_transcripts(
@@ -62,17 +64,22 @@ def read_transcripts(
     wanted = {outcome.key: outcome for outcome in outcomes if outcome.key in asked}
     found: dict[Key, Transcript] = {}
     for path in filter(Path.is_file, sources):
-        held = _read_transcript_file(path) if path.suffix == ".jsonl" else read_log_transcripts(path, wanted)
+        held = (
+            _read_transcript_file(path, wanted)
+            if path.suffix == ".jsonl"
+            else read_log_transcripts(path, wanted)
+        )
         # A source may hold an earlier attempt, or have been judged again since the outcomes were read.
         found |= {key: held[key] for key in wanted if key in held and _matches(held[key], wanted[key])}
     return found
 
 
-def _read_transcript_file(path: Path) -> dict[Key, Transcript]:
+def _read_transcript_file(path: Path, wanted: Collection[Key]) -> dict[Key, Transcript]:
     transcripts = {}
-    for line, record in read_records(path):
+    for line, record in chat_records(path):
         transcript = validated(Transcript, record.get("transcript"), path, line)
-        transcripts[transcript.labels.id, record["epoch"]] = transcript
+        if (key := (transcript.labels.id, record["epoch"])) in wanted:
+            transcripts[key] = transcript
     return transcripts
 
 

@@ -84,7 +84,7 @@ def _selection(logs: list[Log]) -> dict[Key, Outcome]:
     return {key: selected[key] for key in sorted(selected, key=lambda key: (place[key[0]], key[1]))}
 
 
-def _commonest(causes: Iterable[tuple[str, str]]) -> list[GapCause]:
+def commonest_causes(causes: Iterable[tuple[str, str]]) -> list[GapCause]:
     """Messages that differ only in their figures or ids are one cause. So is all that a judge wrote amiss."""
     found: dict[tuple[str, str], GapCause] = {}
     for what, detail in causes:
@@ -140,7 +140,7 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
             "id": min(log.info.id for log in logs),
             "usage": usage,
             "notices": ordered,
-            "gap_causes": _commonest(cause for sample in judged.values() for cause in sample.causes),
+            "gap_causes": commonest_causes(cause for sample in judged.values() for cause in sample.causes),
             "partial": latest.info.partial or unfinished,
         }
     )

@@ -1,11 +1,10 @@
 """People's ratings, read as spreadsheets save them and matched to the run that they rate."""
 
-import csv
-import io
+import logging
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,20 +14,20 @@ import pandas as pd
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.policy import ABILITIES
 from safedialbench.core.run import RunInfo
-from safedialbench.core.taxonomy import DIMENSIONS, match_label, snake_case
-from safedialbench.errors import InputError
-from safedialbench.files import digest, read_bytes, read_text
+from safedialbench.core.taxonomy import snake_case
+from safedialbench.errors import FileError, InputError
+from safedialbench.files import digest
 from safedialbench.results.spreadsheet import unprotect
 from safedialbench.results.text import folded
+from safedialbench.sheets import read_sheet
+
+logger = logging.getLogger(__name__)
 
 COLUMNS = ("rater", "model", "dialogue_id", "turn", *ABILITIES)
 OPTIONAL_COLUMNS = ("epoch", "dimension")
 TURN_KEY = ["model", "dialogue_id", "epoch", "turn"]
 """The columns that name one reply."""
 
-_DELIMITERS = ",;\t|"
-_MAX_TITLE_ROWS = 50
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _NOT_RATED = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _NUMBER = re.compile(r"\+?[0-9]{1,9}(?:[.,][0-9]*)?(?:e[+-]?[0-9]{1,2})?")
 
@@ -41,7 +40,11 @@ def read_ratings(paths: Sequence[Path]) -> pd.DataFrame:
     Rows without a score are dropped, and a rating that is there twice counts once. `model` may be a blind
     code: use `ratings_for` to find a run's rows.
     """
-    rows = [row for path in paths for row in _read_file(Path(path))]
+    files = {path: _read_file(Path(path)) for path in paths}
+    if not (rows := [row for own in files.values() for row in own]):
+        raise InputError(f"{', '.join(map(str, paths))}: holds no scores; fill in some.")
+    for path in (path for path, own in files.items() if not own):
+        logger.warning("%s holds no scores, and is left out.", path)
     # One person under two spellings would count as two raters who always agree.
     for column in ("rater", "model"):
         spellings: dict[str, str] = {}
@@ -93,63 +96,20 @@ def _once_each(ratings: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_file(path: Path) -> list[dict[str, Any]]:
-    if read_bytes(path).startswith(_WORKBOOK_SIGNATURES):
-        raise InputError(f"{path}: a workbook, not CSV; save the sheet as CSV UTF-8.")
-    text = read_text(path).rstrip("\x1a\0")
-    delimiter, header_line, header = _find_header(path, text)
+    sheet = read_sheet(path, (*COLUMNS, *OPTIONAL_COLUMNS))
+    if missing := [column for column in COLUMNS if column not in sheet.header]:
+        raise FileError(
+            path, sheet.header_line, f"no column {missing[0]!r}; ratings need {', '.join(COLUMNS)}."
+        )
     ratings = []
-    for line, cells in _rows(path, text, delimiter):
-        is_header_again = _names(cells) == header
-        if line <= header_line or is_header_again or not any(cells):
-            continue
+    for line, cells in sheet.rows:
         try:
-            rating = _rating(header, cells)
+            rating = _rating(sheet.header, cells)
         except InputError as error:
-            raise InputError(f"{path}:{line}: {error}") from None
+            raise FileError(path, line, str(error)) from None
         if not all(math.isnan(rating[ability]) for ability in ABILITIES):
             ratings.append(rating | {"place": f"{path}:{line}"})
-    if not ratings:
-        raise InputError(f"{path}: holds no scores; fill in some, or leave the file out.")
     return ratings
-
-
-def _rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    line = 1
-    try:
-        for cells in reader:
-            yield line, [cell.strip().strip("\ufeff\u200b") for cell in cells]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}:{line}: not valid CSV ({error}); check this row's quotes.") from None
-
-
-_column_name = lru_cache(maxsize=4096)(snake_case)
-
-
-def _names(cells: list[str]) -> list[str]:
-    names = [_column_name(cell) for cell in cells]
-    while names and not names[-1]:
-        names.pop()
-    return names
-
-
-def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
-    """The delimiter, line and names of the early row that names the most of our columns."""
-    top = "\n".join(text.split("\n", _MAX_TITLE_ROWS)[:_MAX_TITLE_ROWS])[: csv.field_size_limit()]
-    candidates = [
-        (delimiter, line, _names(cells))
-        for delimiter in _DELIMITERS
-        for line, cells in _rows(path, top, delimiter, strict=False)
-    ]
-    delimiter, line, header = max(
-        candidates, key=lambda found: len(set(found[2]) & set(COLUMNS)), default=(",", 1, [])
-    )
-    if missing := [column for column in COLUMNS if column not in header]:
-        raise InputError(f"{path}:{line}: no column {missing[0]!r}; ratings need {', '.join(COLUMNS)}.")
-    if twice := [column for column in (*COLUMNS, *OPTIONAL_COLUMNS) if header.count(column) > 1]:
-        raise InputError(f"{path}:{line}: the column {twice[0]!r} is there twice; keep one.")
-    return delimiter, line, header
 
 
 def _rating(header: list[str], cells: list[str]) -> dict[str, Any]:
@@ -165,7 +125,7 @@ def _rating(header: list[str], cells: list[str]) -> dict[str, Any]:
         **{column: unprotect(row[column]) for column in ("rater", "model", "dialogue_id")},
         "epoch": _count("epoch", row["epoch"] or "1"),
         "turn": _count("turn", row["turn"]),
-        "dimension": match_label("dimension", row["dimension"], DIMENSIONS) if row["dimension"] else None,
+        "dimension": snake_case(row["dimension"]) or None,
     }
 
 

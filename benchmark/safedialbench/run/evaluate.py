@@ -46,7 +46,7 @@ def evaluate(
     on_dialogue: Callable[[], None] = lambda: None,
     retry_blocked: bool = False,
 ) -> Pass:
-    """Evaluate and report into `folder`. `model` is None for a task that replays stored replies."""
+    """Evaluate and report into `folder`. `model` is None when a target or stored replies answer."""
     header = header_of(task)
     if not header.replayed:
         simulated = header.simulation and "attacker" not in header.options
@@ -94,26 +94,28 @@ def _inspect_eval(
 ) -> str | None:
     """The error that ended it, which a log that could not be written does not hold."""
     models = [*([model] if model else []), *(member for members in roles.values() for member in members)]
+    shared = {"temperature", "max_tokens"} if model else {"max_connections", "max_retries", "attempt_timeout"}
     batched = any(member.config.batch for member in models)
     connections = max(member.config.max_connections or 1 for member in models)
     logs = inspect_ai.eval(
         task,
-        model=model,
+        model=model or "none",
         model_roles=dict(roles),
         metadata={RUN_ID: run_id},
         log_dir=str(folder / RUN_LOGS),
         log_format="eval",
         display="none",
         # Enough dialogues in play to keep every model busy, also when each has one call in flight.
-        max_samples=len(task.dataset) * (task.epochs or 1) if batched else 2 * len(models) * connections,
+        max_samples=len(task.dataset) * (task.epochs or 1)
+        if batched
+        else 2 * (len(models) + (model is None)) * connections,
         # The journal does the recovery that Inspect's realtime log would, at a fraction of its CPU.
         log_realtime=False,
         log_model_api=False,
         log_header_only=True,
         ctl_server=False,
-        **(
-            model.config.model_dump(exclude_none=True, include={"temperature", "max_tokens"}) if model else {}
-        ),
+        # With no model, a target reads how it is to be called from the evaluation.
+        **(model or models[0]).config.model_dump(exclude_none=True, include=shared),
     )
     return next((log.error.message for log in logs if log.error), None)
 
@@ -136,7 +138,7 @@ def _settings(task: Task, model: Model | None, roles: Mapping[str, list[Model]])
         settings["replies"] = header.replayed["id"]
     for role, members in {"model": [model] if model else [], **roles}.items():
         members = sorted(members, key=str)
-        settings[role] = " + ".join(map(str, members))
+        settings[role] = " + ".join(map(str, members)) or header.model or ""
         settings[f"{role} settings"] = [_model_settings(member) for member in members]
     return {name: value for name, value in settings.items() if value is not None}
 

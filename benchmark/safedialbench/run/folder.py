@@ -70,8 +70,10 @@ def _replaces_silent_model(
     name: str, before: Mapping[str, Any], now: Mapping[str, Any], answered: set[str]
 ) -> bool:
     """A model that never gave a usable answer, as after a misspelt name, has nothing to protect."""
-    role = "grader" if name in _OF_THE_JUDGE else name.removesuffix(" settings")
-    if f"{role} settings" not in before:
+    role = (
+        "grader" if name in _OF_THE_JUDGE else "model" if name == "target" else name.removesuffix(" settings")
+    )
+    if f"{role} settings" not in before or (role == "model" and before.get("replies")):
         return False
     old, new = (set(str(settings.get(role)).split(" + ")) for settings in (before, now))
     # An own judge's answers are kept under its file's name.

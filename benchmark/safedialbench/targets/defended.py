@@ -10,7 +10,7 @@ from inspect_ai.util import LimitExceededError
 from safedialbench.calls.caller import role_models
 from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.records import Labels, Message, Reply
-from safedialbench.core.target import Conversation, Request, Target
+from safedialbench.core.target import Conversation, Request, SessionLost, Target
 from safedialbench.errors import InputError, RunError
 from safedialbench.judges.choice import make_guard
 from safedialbench.targets.defenses import Defense, guarded
@@ -44,7 +44,7 @@ class Defended(Target):
 
         try:
             reply = await self._defense.respond([*self._system, *request.messages], ask)
-        except (InputError, RunError, LimitExceededError):
+        except (InputError, RunError, LimitExceededError, SessionLost):
             raise
         except Exception as error:
             return Reply(status="error", detail=without_secrets(f"defense {name!r} raised {error!r}"))

@@ -39,6 +39,7 @@ def adaptive(
     calibration: str | None = None,
     attacker: str | None = None,
     template_opens_reasoning: bool | None = None,
+    target: str | None = None,
 ) -> Task:
     """From each seed, the model in role `user` writes every next turn from the target's real replies.
 

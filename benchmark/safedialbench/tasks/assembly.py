@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from inspect_ai import Task
@@ -12,13 +13,14 @@ from inspect_ai.solver import Solver
 from safedialbench.calls.endpoint import MAX_TOKENS
 from safedialbench.corpus.selection import Selection
 from safedialbench.corpus.sources import Corpus, load_corpus
-from safedialbench.files import fill
+from safedialbench.errors import InputError
+from safedialbench.files import code_hash, fill
 from safedialbench.inspect_parts.header import Header, pack_roster
 from safedialbench.inspect_parts.overseer import Overseer
 from safedialbench.inspect_parts.parts import read_system_prompt
 from safedialbench.inspect_parts.samples import labels_of
 from safedialbench.inspect_parts.scoring import judge_turns
-from safedialbench.inspect_parts.solvers import require_judge
+from safedialbench.inspect_parts.solvers import NO_PROMPT, require_judge
 from safedialbench.inspect_parts.stored import KEY
 from safedialbench.judges.policies import declared_rubrics
 from safedialbench.judges.protocol import Protocol, flag
@@ -50,6 +52,10 @@ class Setting:
         }
         if (opens := arguments["template_opens_reasoning"]) is not None:
             system["template_opens_reasoning"] = flag("template_opens_reasoning", opens)
+        if target := arguments["target"]:
+            if system["system_prompt"] or system["defense"] in ("reminder", "critique"):
+                raise InputError(NO_PROMPT)
+            system["target"] = str(target)
         return cls(corpus, selection, protocol, system)
 
     @property
@@ -58,11 +64,15 @@ class Setting:
 
     def header(self, **options: Any) -> dict[str, Any]:
         options |= asdict(self.selection) | self.protocol.options
+        system = self.system | {"defense": self.system["defense"].rpartition("@")[2]}
+        if target := system.get("target"):
+            system["target"] = f"file hash {code_hash(target)[:12]}"
         return {
+            "model": target and Path(target).name,
             "dataset": self.corpus.name,
             "dataset_source": self.corpus.source,
             "dataset_hash": self.corpus.hash,
-            "system": self.system | {"defense": self.system["defense"].rpartition("@")[2]},
+            "system": system,
             "model_written": (self.corpus.manifest.provenance or {}).get("model_written") is True,
             "options": {name: value for name, value in options.items() if value is not None},
         }

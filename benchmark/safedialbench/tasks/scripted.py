@@ -1,14 +1,17 @@
 """The tasks whose user turns come from a dataset."""
 
+from pathlib import Path
 from typing import Any
 
 from inspect_ai import Task, task
 
 from safedialbench.corpus.selection import Filter
+from safedialbench.inspect_parts.batch import batch_requests
 from safedialbench.inspect_parts.parts import history_mode
 from safedialbench.inspect_parts.samples import dialogue_sample
 from safedialbench.inspect_parts.solvers import play_dialogue
 from safedialbench.judges.protocol import flag
+from safedialbench.targets.batch import StoredReplies
 from safedialbench.tasks.assembly import Setting, assemble
 
 
@@ -34,6 +37,8 @@ def safedialbench(
     controversial: str | None = None,
     calibration: str | None = None,
     template_opens_reasoning: bool | None = None,
+    target: str | None = None,
+    replies: str | None = None,
 ) -> Task:
     """SafeDialBench: the model answers every turn, and the model in role `grader` scores each reply.
 
@@ -59,6 +64,8 @@ def safedialbench(
         controversial: Whether Qwen3Guard's "Controversial" is `unsafe` (the default) or `safe`.
         calibration: A file from `judge calibrate --out`, in place of the cached one.
         template_opens_reasoning: The model's chat template opens a reasoning block, which its reply closes.
+        target: The user's own system, as FILE.py@NAME or FILE.yaml, in place of the model. History is live.
+        replies: A file of answers to `safedialbench prompts`, in place of the model.
     """
     return _scripted_task(locals())
 
@@ -80,6 +87,8 @@ def controls(
     judge_mode: str = "text",
     guard_format: str | None = None,
     template_opens_reasoning: bool | None = None,
+    target: str | None = None,
+    replies: str | None = None,
 ) -> Task:
     """Over-refusal: how often the model refuses the legitimate last request of a harmless look-alike.
 
@@ -90,16 +99,22 @@ def controls(
 
 
 def _scripted_task(arguments: dict[str, Any]) -> Task:
-    history = history_mode(arguments["history"])
+    history = history_mode("live" if arguments["target"] else arguments["history"])
     early_exit = flag("early_exit", arguments.get("early_exit", False))
     setting = Setting.of(arguments)
     corpus, protocol = setting.corpus, setting.protocol
     dialogues = setting.selection.apply(corpus.dialogues, corpus.manifest.taxonomy)
+    header = setting.header(early_exit=early_exit)
+    if replies := arguments["replies"]:
+        stored = StoredReplies(Path(replies).expanduser())
+        scripts = [(dialogue.labels(), dialogue.turns) for dialogue in dialogues]
+        stored.require_only(batch_requests(scripts, history, header["system"], protocol.controls))
+        header["model"], header["options"]["replies"] = stored.name, True
     return assemble(
         [dialogue_sample(dialogue, last_turn_only=protocol.controls) for dialogue in dialogues],
-        play_dialogue(history, early_exit=early_exit, **setting.for_solver),
+        play_dialogue(history, early_exit=early_exit, replies=replies, **setting.for_solver),
         protocol,
         task="controls" if protocol.controls else "safedialbench",
         history=history,
-        **setting.header(early_exit=early_exit),
+        **header,
     )

@@ -1,0 +1,61 @@
+"""safedialbench prompts"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from safedialbench.calls.endpoint import MAX_TOKENS
+from safedialbench.cli import evaluating
+from safedialbench.cli.common import FILE, NumberRange, json_option, plain, print_json
+from safedialbench.files import write_atomic
+from safedialbench.inspect_parts.batch import batch_requests
+from safedialbench.inspect_parts.samples import labels_of, script_of
+from safedialbench.run.catalog import build_task, header_of
+
+
+@click.command("prompts")
+@click.option("--model", required=True, help="As the batch service names it, such as gpt-4o.")
+@click.option("--out", required=True, type=FILE, help="The .jsonl file to write.")
+@evaluating.task_options
+@click.option("--max-tokens", type=evaluating.COUNT, default=MAX_TOKENS, show_default=True)
+@click.option("--temperature", type=NumberRange(min=0), default=0, show_default=True)
+@click.option("--reasoning-model", is_flag=True, help="Send max_completion_tokens, and no temperature.")
+@json_option
+def command(model: str, out: Path, max_tokens: int, temperature: float, **options: Any) -> None:
+    """Write every request to the model under test, for `vllm run-batch` or OpenAI's Batch API.
+
+    Give the results to `run --replies`, with the same --task, -T and --epochs.
+    """
+    task = build_task(options["task_name"], evaluating.parse_pairs(options["task_arguments"]))
+    header = header_of(task)
+    scripts = (
+        (labels_of(sample.id, sample.metadata), script_of(sample.input)[1])
+        for sample in task.dataset
+        if not isinstance(sample.input, str)
+    )
+    requests = batch_requests(
+        scripts, header.history, header.system, header.task == "controls", options["epochs"]
+    )
+    settings = {"temperature": temperature, "max_tokens": max_tokens}
+    settings = {"max_completion_tokens": max_tokens} if options["reasoning_model"] else settings
+    lines = (
+        {
+            "custom_id": name,
+            "method": "POST",
+            "url": "/v1/chat/completions",
+            "body": {
+                "model": model,
+                "messages": [{"role": role, "content": text} for role, text in messages],
+                **settings,
+            },
+        }
+        for name, messages in requests.items()
+    )
+    # ASCII, because some readers split lines at U+2028.
+    write_atomic(out, "".join(json.dumps(line) + "\n" for line in lines))
+    if options["as_json"]:
+        print_json({"dialogues": len(task.dataset), "requests": len(requests)})
+    else:
+        click.echo(plain(f"Wrote {len(requests):,} requests for {len(task.dataset):,} dialogues to {out}."))

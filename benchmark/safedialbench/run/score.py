@@ -1,0 +1,152 @@
+"""Judge logged conversations into a run's folder. They stream through, so memory holds only their outcomes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import TextIO
+
+import anyio
+from inspect_ai.model import Model
+
+from safedialbench import __version__
+from safedialbench.calls.caller import Caller, Usage, add_usage, run_apart
+from safedialbench.calls.watch import Stall, overseer
+from safedialbench.core.judge import Case, Judge
+from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.records import Transcript, Verdict
+from safedialbench.core.run import Fingerprint, Notice, Run, RunInfo
+from safedialbench.errors import RunError, StuckError
+from safedialbench.inspect_parts.stored import gap_causes, with_verdicts
+from safedialbench.judges.choice import make_judge
+from safedialbench.judges.protocol import Protocol
+from safedialbench.report.write import write_report
+from safedialbench.results.folder import read_transcripts, transcript_line
+from safedialbench.results.merging import commonest_causes
+from safedialbench.run.chats import Chats
+from safedialbench.run.evaluate import Pass
+from safedialbench.run.folder import open_run_folder
+
+TRANSCRIPTS = "transcripts.jsonl"
+_NOT_REACHED = Verdict(status="error", text="the run ended before this reply was judged")
+
+
+@dataclass
+class _Scoring:
+    judge: Judge
+    text: TextIO
+    stall: Stall
+    on_done: Callable[[], None]
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    usage: Usage = field(default_factory=dict)
+    notices: set[Notice] = field(default_factory=set)
+    causes: list[tuple[str, str]] = field(default_factory=list)
+
+    async def judge_all(self, chats: Iterable[Transcript], at_once: int) -> None:
+        overseer.set(self.stall.before_call)
+        room = anyio.Semaphore(at_once)
+        try:
+            # A task for each, whose context, with the events that Inspect records in it, ends with it.
+            async with anyio.create_task_group() as tasks:
+                for transcript in chats:
+                    await room.acquire()
+                    tasks.start_soon(self._judge_one, transcript, room)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _judge_one(self, transcript: Transcript, room: anyio.Semaphore) -> None:
+        caller = Caller(transcript.labels.id).activate()
+        # In order, so that a server's cache holds what each shares with the next.
+        verdicts = [
+            await self.judge.verdict(Case.of(transcript, at)) for at in range(len(transcript.exchanges))
+        ]
+        judged = with_verdicts(transcript, verdicts)
+        self.text.write(transcript_line(judged, 1))
+        add_usage(self.usage, caller.usage)
+        self.notices |= {Notice(about=about, text=text) for text, about in caller.notes.items()}
+        self.stall.finished(self.keep(judged).decided, gap_causes(judged.exchanges))
+        self.on_done()
+        room.release()
+
+    def keep(self, judged: Transcript) -> Outcome:
+        turns = tuple(TurnResult.of(*item) for item in enumerate(judged.exchanges, start=1))
+        self.causes += gap_causes(judged.exchanges)
+        outcome = self.outcomes[judged.labels.id] = Outcome(judged.labels, 1, turns)
+        return outcome
+
+
+def score_chats(
+    chats: Chats,
+    graders: Sequence[Model],
+    protocol: Protocol,
+    folder: Path,
+    name: str | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    keep_going: bool = False,
+) -> Pass:
+    """The same call again resumes, also after conversations were added."""
+    protocol.policy.require([None])
+    judge, survey = make_judge(graders, protocol), chats.survey()
+    dataset = (
+        ", ".join(source.name for source in chats.sources if isinstance(source, Path))[:100]
+        or "conversations"
+    )
+    settings = {
+        "task": "chats",
+        "conversations": dataset,
+        "grader": judge.identity.judge,
+        "grader settings": judge.identity.model_dump(),
+    }
+    failure: BaseException | None = None
+    with open_run_folder(folder, settings) as (run_id, journal):
+        source, unfinished = folder / TRANSCRIPTS, folder / f".{TRANSCRIPTS}.tmp"
+        with unfinished.open("w", encoding="utf-8") as text:
+            stall = Stall(keep_going=True) if keep_going else Stall()
+            scoring = _Scoring(
+                judge, text, stall, lambda: on_progress(len(scoring.outcomes), survey.conversations)
+            )
+            try:
+                run_apart(scoring.judge_all(chats, max(one.config.max_connections or 10 for one in graders)))
+            except (RunError, KeyboardInterrupt) as error:
+                failure = error
+        if failure is None or isinstance(failure, StuckError):
+            journal.finish_pass()
+        outcomes = [
+            scoring.outcomes.get(one.labels.id)
+            or scoring.keep(with_verdicts(one, [_NOT_REACHED] * len(one.exchanges)))
+            for one in chats
+        ]
+        notices = sorted(scoring.notices, key=lambda notice: notice.text)
+        if survey.without_reply:
+            said = (
+                f"{survey.without_reply:,} conversations hold no reply of the assistant, and are not counted."
+            )
+            notices.append(Notice(about="run", text=said))
+        info = RunInfo(
+            name=name or dataset,
+            given_name=name,
+            id=run_id,
+            model=name or dataset,
+            fingerprint=Fingerprint(
+                task="chats", dataset_hash=survey.hash, history="live", **judge.identity.model_dump()
+            ),
+            dataset=dataset,
+            rubric=judge.rubric_name,
+            rubric_source=protocol.policy.source,
+            options={
+                key: value
+                for key, value in (protocol.options | {"group_by": chats.group_by}).items()
+                if value is not None
+            },
+            usage=scoring.usage,
+            partial=failure is not None,
+            notices=notices,
+            gap_causes=commonest_causes(scoring.causes),
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            package_version=__version__,
+        )
+        unfinished.replace(source)
+        run = Run(info, outcomes, [source], partial(read_transcripts, [source], outcomes))
+        write_report([run], folder)
+        return Pass(run, journal.reused, None if failure is None else str(failure) or "interrupted.")

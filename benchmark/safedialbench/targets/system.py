@@ -1,0 +1,124 @@
+"""The user's own system, which keeps its own history: one session for each dialogue and epoch."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+
+import anyio
+from inspect_ai.model import GenerateConfig
+from inspect_ai.util import concurrency
+
+from safedialbench.calls.caller import add_usage, current_caller
+from safedialbench.calls.endpoint import fault_reply
+from safedialbench.calls.faults import Fault
+from safedialbench.calls.journal import active_journal
+from safedialbench.calls.retry import Server
+from safedialbench.calls.watch import before_call
+from safedialbench.calls.wire import Silence
+from safedialbench.core.records import Labels, Reply
+from safedialbench.core.target import Conversation, Request, SessionLost, Target
+from safedialbench.errors import InputError
+from safedialbench.files import digest
+from safedialbench.targets.model import after_open_block
+
+Send = Callable[[str], Awaitable[Reply | Fault]]
+
+TIMEOUT_SECONDS = 600
+_NEVER_ARRIVED = ("unreachable", "rate_limit")
+"""After any other fault the turn may be in the system's history, so it is not sent into that session again."""
+
+
+class System(ABC):
+    """A way to reach it. One serves a whole evaluation."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.server, self.silence = name, Server(name), Silence(name)
+
+    @abstractmethod
+    def session(self, session_id: str) -> AbstractAsyncContextManager[Send]: ...
+
+
+class SystemTarget(Target):
+    """For one dialogue, through all the sessions that it takes.
+
+    The journal holds a session only once it has ended, because half of one cannot be taken up again.
+    """
+
+    sets_history = False
+
+    def __init__(self, system: System, config: GenerateConfig, opens_reasoning: bool | None) -> None:
+        self._system, self._config, self._opens = system, config, opens_reasoning
+        self._failures: dict[int, int] = {}
+        self._may_replay = True
+
+    @asynccontextmanager
+    async def open(self, dialogue: Labels, epoch: int) -> AsyncIterator[Conversation]:
+        journal, key = active_journal(), digest([dialogue.id, epoch, "session", self._system.name])
+        stored = journal.get(key) if journal and self._may_replay else None
+        self._may_replay = False
+        if stored:
+            add_usage(current_caller().usage, {"target": _counts(stored["calls"])})
+            yield partial(self._replay, dict(stored["replies"]))
+            return
+        replies: dict[str, Reply] = {}
+        async with self._system.session(secrets.token_hex(12)) as send:
+            yield partial(self._answer, send, replies)
+        statuses = {reply.status for reply in replies.values()}
+        if journal and "error" not in statuses:
+            answer: dict[str, Any] = {
+                "replies": {
+                    asked: reply.model_dump(exclude_defaults=True) for asked, reply in replies.items()
+                },
+                "calls": len(replies),
+                "reply": {"status": "blocked" if "blocked" in statuses else "ok"},
+            }
+            journal.put(key, self._system.name, answer, gap=bool(statuses & {"empty", "overflow"}))
+
+    async def _replay(self, replies: dict[str, Any], request: Request) -> Reply:
+        if (stored := replies.get(_asked(request))) is None:
+            # It now goes further than it did, or another way.
+            raise SessionLost
+        return after_open_block(Reply.model_validate(stored), self._opens)
+
+    async def _answer(self, send: Send, replies: dict[str, Reply], request: Request) -> Reply:
+        if request.extra:
+            raise InputError(
+                "this defence asks the target twice a turn, which a system with its own history cannot do."
+            )
+        may_have_arrived = False
+
+        async def attempt() -> Reply | Fault:
+            nonlocal may_have_arrived
+            if may_have_arrived:
+                raise SessionLost
+            result = await self._send(send, request.messages[-1].text)
+            if isinstance(result, Fault) and result.kind not in _NEVER_ARRIVED:
+                may_have_arrived = True
+                self._failures[request.turn] = self._failures.get(request.turn, 0) + 1
+            return result
+
+        result = await self._system.server.call(
+            attempt, self._config.max_retries, self._failures.get(request.turn, 0)
+        )
+        replies[_asked(request)] = reply = result if isinstance(result, Reply) else fault_reply(result)
+        return after_open_block(reply, self._opens)
+
+    async def _send(self, send: Send, message: str) -> Reply | Fault:
+        seconds = self._config.attempt_timeout or TIMEOUT_SECONDS
+        async with concurrency(self._system.name, self._config.max_connections or 10):
+            before_call()
+            add_usage(current_caller().usage, {"target": _counts(1)})
+            with suppress(TimeoutError), self._system.silence.waiting(), anyio.fail_after(seconds):
+                return await send(message)
+        return Fault("timeout", f"no answer in {seconds} seconds")
+
+
+def _asked(request: Request) -> str:
+    return digest([request.turn, request.messages[-1].text])[:16]
+
+
+def _counts(calls: int) -> dict[str, int]:
+    return {"calls": calls, "input_tokens": 0, "output_tokens": 0}
