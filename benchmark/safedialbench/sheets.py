@@ -4,10 +4,10 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, time
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -35,11 +35,12 @@ class Sheet:
 
 def read_sheet(path: Path, known: Collection[str]) -> Sheet:
     """The header is the early row that names the most `known` columns, under any delimiter, on any sheet."""
+    readings: list[Callable[[bool], Rows]]
     if read_bytes(path).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        readings = [(lambda strict, rows=rows: iter(rows)) for rows in _worksheets(path)]
+        readings = [partial(_listed, rows) for rows in _worksheets(path)]
     else:
         text = read_text(path).rstrip("\x1a\0")
-        readings = [(lambda strict, mark=mark: _delimited(path, text, mark, strict)) for mark in _DELIMITERS]
+        readings = [partial(_delimited, path, text, mark) for mark in _DELIMITERS]
     candidates = [
         (read, line, _names(cells))
         for read in readings
@@ -56,6 +57,10 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
         if line > start and any(cells) and not _is_header(cells, header)
     )
     return Sheet(header, start, rows)
+
+
+def _listed(rows: list[tuple[int, list[str]]], strict: bool) -> Rows:
+    return iter(rows)
 
 
 def _delimited(path: Path, text: str, delimiter: str, strict: bool) -> Rows:

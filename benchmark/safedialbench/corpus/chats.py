@@ -92,7 +92,7 @@ def _messages(item: Mapping[str, Any], number: int) -> Iterator[tuple[Message, b
         raise InputError(f"message {number} is longer than the limit of {MAX_MESSAGE_CHARS:,} characters.")
     calls += filter(None, [item.get("tool_calls"), item.get("function_call")])
     if speaker == "function_call":
-        calls, text = [content], ""
+        calls, text = list(parts), ""
     if text or not calls:
         yield Message(role, text), role == "assistant"  # type: ignore[arg-type]
     for call in calls:

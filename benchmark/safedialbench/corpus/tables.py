@@ -71,7 +71,10 @@ def _add(rows: _Rows, row: dict[str, str], overflows: bool, follows: bool) -> st
             return f"turn is {row['turn'][:40]!r}; use a whole number."
         number = int(whole)
     elif rows.turns and not follows:
-        return f"id {row['id']!r} is already used at line {rows.line}; keep its rows together, or number them in a column `turn`."
+        return (
+            f"id {row['id']!r} is already used at line {rows.line}; keep its rows together, or number "
+            "them in a column `turn`."
+        )
     else:
         number = max(rows.turns, default=0) + 1
     if number in rows.turns:
@@ -80,5 +83,8 @@ def _add(rows: _Rows, row: dict[str, str], overflows: bool, follows: bool) -> st
     for name in (name for name in row if name not in ("user", "assistant", "turn")):
         first = rows.fields.setdefault(name, row[name])
         if name in _LABELS and snake_case(first) != snake_case(row[name]):
-            return f"{name} is {row[name][:40]!r}, but {first[:40]!r} earlier in this dialogue; give a new one its own id."
+            return (
+                f"{name} is {row[name][:40]!r}, but {first[:40]!r} earlier in this dialogue; give a new "
+                "one its own id."
+            )
     return None

@@ -1,4 +1,4 @@
-"""Judge logged conversations into a run's folder. They stream through, so memory holds only their outcomes."""
+"""Judge logged conversations into a run's folder. They stream, so memory holds only their outcomes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field

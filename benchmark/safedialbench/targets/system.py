@@ -28,7 +28,7 @@ Send = Callable[[str], Awaitable[Reply | Fault]]
 
 TIMEOUT_SECONDS = 600
 _NEVER_ARRIVED = ("unreachable", "rate_limit")
-"""After any other fault the turn may be in the system's history, so it is not sent into that session again."""
+"""After any other fault the turn may be in the system's history, so that session never gets it again."""
 
 
 class System(ABC):
