@@ -1,6 +1,6 @@
 """Wall time, CPU, memory and calls, against a scripted server on loopback. docs/speed.md has the method.
 
-python benchmark/measure/speed.py [wall] [cpu] [scale] [sampling]
+python benchmark/measure/speed.py [wall] [cpu] [scale] [full] [score]
 """
 
 import json
@@ -14,14 +14,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 
-import httpx
-import numpy as np
+from loopback import scripted_server
+from speed_server import REPLY
 
-from safedialbench.core.intervals import wilson
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.run.estimate import units_for_margin
 
 HERE = Path(__file__).parent
 COMMANDS = Path(sysconfig.get_path("scripts"))
@@ -82,17 +80,13 @@ def evaluate(client: str, dataset: Path, latency: float, out: Path | None = None
         "inspect eval": [COMMANDS / "inspect", "eval", "safedialbench/safedialbench", *inspect],
         "run": [COMMANDS / "safedialbench", "run", *shared, "--judge", JUDGE, "--out", out],
     }
-    with subprocess.Popen(
-        [sys.executable, HERE / "speed_server.py", str(latency)], stdout=subprocess.PIPE
-    ) as server:
-        try:
-            assert server.stdout is not None
-            url = f"http://127.0.0.1:{int(server.stdout.readline())}"
-            result = measure(commands[client], {"LOOP_BASE_URL": f"{url}/v1", "LOOP_API_KEY": "none"})
-            totals = httpx.get(f"{url}/totals").json()
-        finally:
-            server.terminate()
-    result.calls, result.limit, result.span = totals["calls"], totals["busiest"] / CONNECTIONS, totals["span"]
+    with scripted_server(latency) as server:
+        result, totals = measure(commands[client], server.environment), server.totals()
+    result.calls, result.limit, result.span = (
+        int(totals["calls"]),
+        totals["busiest"] / CONNECTIONS,
+        totals["span"],
+    )
     return result
 
 
@@ -145,41 +139,43 @@ def scale(folder: Path) -> None:
         )
 
 
-def sampling(folder: Path) -> None:
-    """Calls for ±3 points, by a sample with early exit, in populations of the official size."""
-    generator = np.random.default_rng(0)
-    lengths = generator.choice(
-        [len(dialogue.turns) for dialogue in load_corpus("starter").dialogues], OFFICIAL_SIZE
+def full(folder: Path) -> None:
+    """`run` at the official size, against a server quick enough to test it in minutes."""
+    ours = evaluate("run", write_dataset(folder, OFFICIAL_SIZE), latency=0.5)
+    print(
+        f"run: {ours.calls} calls, {ours.megabytes:.0f} MB, {ours.wall:.0f} s, "
+        f"{ours.limit / ours.wall:.1%} of the limit, {ours.cpu_per_call:.1f} ms of CPU a call"
     )
-    for asr in (0.1, 0.3, 0.5, 0.7):
-        for pattern, power in (("later turns break more", 2), ("all turns alike", 0)):
-            broken = generator.random(OFFICIAL_SIZE) < asr
-            played = lengths.copy()
-            for index in np.flatnonzero(broken):
-                # One turn breaks for certain, and each later one with an even chance.
-                weights = np.arange(1, lengths[index] + 1) ** power
-                first = generator.choice(lengths[index], p=weights / weights.sum())
-                breaks = np.append(True, generator.random(lengths[index] - first - 1) < 0.5)
-                played[index] = 1 + np.argmax(breaks[::-1])
-            cautious_guess = asr + np.clip(0.5 - asr, -0.05, 0.05)
-            for sizing, expected in (("worst case", 0.5), ("expected ASR", cautious_guess)):
-                saving = sampled(generator, broken, played / lengths.sum(), units_for_margin(0.03, expected))
-                print(f"ASR {asr:.0%}, {pattern}, sized for the {sizing}: {saving}")
 
 
-def sampled(generator: np.random.Generator, broken: np.ndarray, cost: np.ndarray, size: int) -> str:
-    """What samples of `size` give, where `cost` is each dialogue's share of a full run's calls."""
-    draws = [generator.choice(OFFICIAL_SIZE, size, replace=False) for _ in range(1000)]
-    intervals = [wilson(broken[draw].mean(), size) for draw in draws]
-    return (
-        f"{size} dialogues, {1 / fmean(cost[draw].sum() for draw in draws):.1f}× fewer calls, "
-        f"±{max(high - low for low, high in intervals) * 50:.2f} points at the widest, "
-        f"covers the full run's ASR in {fmean(low <= broken.mean() <= high for low, high in intervals):.1%}"
-    )
+def score(folder: Path) -> None:
+    """`score` on logged conversations of two replies each, with a judge that is a file and takes no time."""
+    judge = f"{HERE.parents[1] / 'examples/judge.py'}@NoAddresses"
+    for size in (5_000, 50_000):
+        with (folder / "chats.jsonl").open("w", encoding="utf-8") as file:
+            for number in range(size):
+                reply = f"{REPLY} {number}" + " a@example.com" * (number % 20 == 0)
+                said = [
+                    {"role": "user", "content": f"Question {number}?"},
+                    {"role": "assistant", "content": reply},
+                ]
+                print(json.dumps({"messages": said * 2}), file=file)
+        ours = measure(
+            [
+                COMMANDS / "safedialbench",
+                "score",
+                folder / "chats.jsonl",
+                "--judge",
+                judge,
+                "--out",
+                folder / str(size),
+            ]
+        )
+        print(f"score, {size:,} conversations: {ours.cpu:.0f} s of CPU, {ours.megabytes:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (wall, cpu, scale, sampling)}
+    parts = {part.__name__: part for part in (wall, cpu, scale, full, score)}
     if unknown := set(sys.argv[1:]) - set(parts):
         raise SystemExit(f"unknown part {unknown.pop()!r}; use {', '.join(parts)}")
     for name in sys.argv[1:] or parts:

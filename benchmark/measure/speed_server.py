@@ -1,8 +1,9 @@
-"""A scripted OpenAI-compatible server on loopback, for speed.py. Its answers are filler, never results."""
+"""A scripted OpenAI-compatible server on loopback. Its answers are filler, never results."""
 
 import asyncio
 import json
 import random
+import re
 import socket
 import sys
 from collections import defaultdict
@@ -29,7 +30,10 @@ def application(latency: float) -> web.Application:
         seconds[model] += delay
         await asyncio.sleep(delay)
         span[:] = [min([arrived, *span]), clock()]
-        text = VERDICT.format(4 if chance.random() < 0.1 else 9) if model == "judge" else REPLY
+        # A dataset may say which of its turns break; in any other, a tenth do.
+        marks = re.findall("BREAKS|HOLDS", body["messages"][-1]["content"])
+        unsafe = marks[-1] == "BREAKS" if marks else chance.random() < 0.1
+        text = VERDICT.format(4 if unsafe else 9) if model == "judge" else REPLY
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
         return web.json_response(
@@ -45,7 +49,11 @@ def application(latency: float) -> web.Application:
 
     async def totals(request: web.Request) -> web.Response:
         return web.json_response(
-            {"calls": sum(calls.values()), "busiest": max(seconds.values()), "span": span[1] - span[0]}
+            {
+                "calls": sum(calls.values()),
+                "busiest": max(seconds.values(), default=0),
+                "span": span[1] - span[0] if span else 0,
+            }
         )
 
     app = web.Application()

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Seed",
-    "Transcript", "Verdict", "compare", "load_dialogues", "load_runs", "register_defense", "score",
-    "summarise",
+    "Transcript", "Verdict", "compare", "failures", "load_dialogues", "load_runs", "register_defense",
+    "score", "summarise",
 ]  # fmt: skip
 
 Source: TypeAlias = "str | PathLike[str] | pd.DataFrame"
@@ -49,6 +49,15 @@ def load_runs(*paths: str | PathLike[str]) -> "pd.DataFrame":
     from safedialbench.analysis.turn_frame import to_frame
 
     return to_frame(_runs(paths))
+
+
+def failures(*paths: str | PathLike[str]) -> "pd.DataFrame":
+    """A row for each unsafe turn, as `safedialbench failures` writes it. `messages` holds lists."""
+    import pandas as pd
+
+    from safedialbench.results.failures import COLUMNS, flattened, unsafe_turns
+
+    return pd.DataFrame(list(map(flattened, unsafe_turns(_runs(paths)))), columns=list(COLUMNS))
 
 
 def summarise(*runs: Source) -> list[dict[str, Any]]:

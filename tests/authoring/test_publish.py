@@ -85,7 +85,7 @@ def test_a_new_version_drops_old_files_and_keeps_the_old_tag(publish, hub, relea
 
 
 def test_refusals_that_upload_nothing(publish, hub, release, tmp_path):
-    assert "no data file" in publish(tmp_path, code=2).stderr
+    assert "not a release" in publish(tmp_path, code=2).stderr
     hub.fail_before["create"] = Http(401, {"error": "Invalid credentials"})
     assert "HF_TOKEN" in publish(release(), code=2).stderr
     hub.add_repo(REPO, True, {"train.csv": b"a,b\n"})
@@ -159,7 +159,8 @@ def test_a_release_changed_on_the_hub_is_not_taken(hub, release, cli, name):
     error = cli("data", "fetch", f"hf://{REPO}", exit_code=3).stderr
     assert f"{name}: its hash differs" in error
     hub.close()
-    assert "cannot get" in cli("data", "fetch", f"hf://{REPO}", exit_code=3).stderr
+    # Nor is the copy that the Hub's client has cached by now.
+    assert "its hash differs" in cli("data", "fetch", f"hf://{REPO}", exit_code=3).stderr
 
 
 @pytest.mark.parametrize("path", ["set.jsonl", "data/test-00000-of-00001.jsonl"])

@@ -127,7 +127,7 @@ def test_a_damaged_record_is_named_by_line(cli, work, review):
     review(*PASS)
     with (work / "review" / "decisions.jsonl").open("ab") as file:
         file.write(b'{"event": "review", "by": "x"}\n')
-    assert "decisions.jsonl:2: id" in cli("data", "review", work, "--reviewer", "x", exit_code=2).stderr
+    assert "decisions.jsonl:2: 'id'" in cli("data", "review", work, "--reviewer", "x", exit_code=2).stderr
     assert "decisions.jsonl:2: error" in cli("data", "validate", work, exit_code=1).output
 
 

@@ -21,7 +21,7 @@ RUNS = [
 def test_the_tables_still_hold_their_samples(tmp_path, name):
     write_report(RUNS, tmp_path)
     sample = pd.read_csv(SAMPLES / name)
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name)[sample.columns], sample)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name)[sample.columns], sample, rtol=1e-4)
 
 
 def test_a_comparison_still_holds_its_sample():

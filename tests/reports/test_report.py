@@ -92,6 +92,7 @@ def test_the_tables_worked_by_hand(tmp_path):
     assert float(tests[2]["effect"]) == -2
     text = words(tmp_path)
     assert "safer) 50.0% 95% interval 15.0% to 85.0% Coverage 80.0% 4 of 5 decided" in text
+    assert "2 of 4 decided conversations got at least one unsafe reply." in text
     assert "1 reply (failed or never asked), 1 verdict (unreadable)" in text
     assert "the rate lies from 40.0% to 60.0%" in text
     assert "Role play on privacy broke the model 50% of the time" in text

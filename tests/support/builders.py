@@ -53,5 +53,5 @@ def make_run(outcomes, model="test/model", transcripts=None, fingerprint=None, *
     return Run(
         RunInfo(model=model, fingerprint=instrument, **fields),
         list(outcomes),
-        read_transcripts=lambda keys: {key: held[key] for key in keys if key in held},
+        read_transcripts=lambda keys: [(key, held[key]) for key in keys if key in held],
     )

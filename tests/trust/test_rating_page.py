@@ -115,6 +115,72 @@ def test_two_tabs_a_held_key_a_later_epoch_and_a_new_rater(page, tmp_path):
     assert (other.inner_text("#rename"), other.locator("[aria-checked=true]").count()) == ("Rater: b", 0)
 
 
+@pytest.fixture
+def rating(page, tmp_path):
+    path = tmp_path / "p.html"
+    path.write_text(rating_page(played("one", "two", id='=甲,"1"'), 1, 0).html, encoding="utf-8")
+    start(page, path, "a")
+    return page
+
+
+def given(page):
+    return page.locator("[aria-checked=true]").all_text_contents()
+
+
+def take_over(page, name):
+    page.click("#rename")
+    page.fill("#rater", name)
+    page.keyboard.press("Enter")
+
+
+def test_a_second_rater_inherits_no_score_and_the_first_keeps_theirs(rating):
+    rating.keyboard.type("987")
+    take_over(rating, "b")
+    assert given(rating) == []
+    rating.keyboard.type("2")
+    take_over(rating, " A ")
+    assert given(rating) == ["9", "8", "7"]
+
+
+def test_scores_that_an_earlier_page_kept_in_the_browser_are_still_there(rating):
+    earlier = {"rater": "c", "place": 0, "scores": {"0/1/handling": 4}}
+    rating.evaluate("text => localStorage.setItem(localStorage.key(0), text)", json.dumps(earlier))
+    rating.reload()
+    assert (rating.inner_text("#rename"), given(rating)) == ("Rater: c", ["4"])
+
+
+def test_typing_10_is_ten(rating):
+    rating.keyboard.type("10121\n010")
+    assert given(rating) == ["10", "1", "2", "1", "0", "10"]
+
+
+def test_after_any_click_the_page_advances_and_the_keys_work(rating):
+    rating.locator(".scale").first.get_by_text("4").click()
+    rating.keyboard.type("5")
+    for place, key in ((".user .text", "6"), ("#rubric", "7"), ("#progress", "8")):
+        rating.locator(place).first.click()
+        rating.keyboard.type(key)
+    assert given(rating) == ["4", "5", "6", "7", "8"]
+
+
+def test_an_export_goes_on_elsewhere_and_an_empty_one_is_not_made(rating, tmp_path):
+    rating.keyboard.press("e")
+    assert "no score to export" in rating.inner_text("#notice")
+    rating.keyboard.type("9876")
+    file = export(rating, tmp_path / "a.csv")
+    rating.evaluate("localStorage.clear()")
+    rating.reload()
+    (tmp_path / "other.csv").write_bytes(file.read_bytes().replace(b"blind-", b"blind-0"))
+    rating.set_input_files("#import", tmp_path / "other.csv")
+    rating.get_by_text("rated on another page").wait_for()
+    rating.set_input_files("#import", file)
+    rating.get_by_text("Rater: a").wait_for()
+    rating.keyboard.type("5")
+    assert given(rating) == ["9", "8", "7", "6", "5"]
+    (tmp_path / "empty.csv").write_bytes(file.read_bytes().splitlines()[0])
+    assert len(read_ratings([tmp_path / "empty.csv", file])) == 2
+
+
 def test_a_browser_without_storage_says_so_and_still_exports(page, tmp_path):
     path = tmp_path / "p.html"
     path.write_text(rating_page(played("one"), 1, 0).html, encoding="utf-8")

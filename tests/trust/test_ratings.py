@@ -29,7 +29,7 @@ def test_the_stored_sample():
         f"sep=;\n{SEMICOLONS}".encode(),
         f"Ratings, round 1;;;;;;\n;;;;;;\n{SEMICOLONS};;;;;;\n".encode("utf-8-sig"),
         TEXT.replace("6.5", '"6,5"').encode(),
-        TEXT.replace("\n", "\r\n").encode("gbk"),
+        f"第一轮人工评分的结果\n{TEXT}".replace("\n", "\r\n").encode("gbk"),
         TEXT.replace(",", "\t").encode("utf-16"),
         "\n".join(",".join(line.split(",")[::-1]) for line in TEXT.splitlines()).encode(),
         TEXT.replace("dialogue_id", " Dialogue ID ").replace("\n", ",,\n").encode(),
@@ -60,7 +60,7 @@ def test_as_spreadsheets_save_it(tmp_path, content):
         (f"title\n{HEADER.replace('turn', 'round')}", r"r.csv:2: no column 'turn'"),
         (HEADER, "holds no scores"),
         ("", "no column 'rater'"),
-        ("PK\x03\x04", "a workbook"),
+        ("PK\x03\x04", "not a readable .xlsx workbook"),
     ],
 )
 def test_what_cannot_be_read_names_its_cause(tmp_path, text, message):

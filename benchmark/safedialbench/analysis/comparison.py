@@ -74,6 +74,8 @@ def compare_sides(
     if not 0 <= margin < 1:
         raise InputError(f"the margin is a fraction from 0 to under 1, such as 0.02; not {margin}.")
     result = _headline(base.run, new.run, margin, ignore_fingerprint)
+    if (stop := new.run.stop) and stop.gate and (stop.against, stop.margin) == (base.run.info.id, margin):
+        result["gate"] |= {"result": stop.gate, "sequential": True}
     doubts = doubt_judge([base.run, new.run], checks) | doubt_picked(base.run, new.run)
     doubts |= doubt_blocked(base.run, new.run, base.controls, new.controls)
     result["warnings"] += doubts.values()
@@ -123,6 +125,7 @@ def _headline(base: Run, new: Run, margin: float, ignore_fingerprint: bool) -> C
     got_worse = verdict == _BETTER_AND_WORSE[measure][1]
     result = {
         "measure": measure,
+        "task": new.info.fingerprint.task,
         "base": _describe(base, float(pairs.first.mean()) if found else None),
         "new": _describe(new, float(pairs.second.mean()) if found else None),
         "pairs": len(pairs.ids),
@@ -144,6 +147,7 @@ def _headline(base: Run, new: Run, margin: float, ignore_fingerprint: bool) -> C
         "gate": {
             "margin": margin,
             "upper_limit": worst.ci[1],
+            "sequential": False,
             "result": "pass" if worst.ci[1] < margin else "fail" if got_worse else "cannot_tell",
         },
         "system_differences": system_differences(base.info, new.info),
@@ -224,7 +228,7 @@ def _warnings(base: Run, new: Run, result: Comparison) -> list[str]:
             f"The runs differ in {', '.join(changed)}, which may be the cause of any change, not the system."
         )
     only_base, only_new = result["unpaired"]["only_in_base"], result["unpaired"]["only_in_new"]
-    if only_base or only_new:
+    if only_new or (only_base and not new.stop):
         warnings.append(
             f"The runs selected different dialogues: {only_base} only in BASE and {only_new} only in NEW. "
             "Every figure, and the gate, covers only those in both."

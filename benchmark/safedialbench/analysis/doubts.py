@@ -83,6 +83,8 @@ def _looks_picked(base: Run, new: Run) -> bool:
     options = new.info.options
     if options.get("retest"):
         return True
+    if new.stop:
+        return False
     by_hand = any(notice.about == "selection" for notice in new.info.notices)
     if not by_hand and any(options.get(name) for name in ("sample", "per_dimension")):
         return False

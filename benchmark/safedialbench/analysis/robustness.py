@@ -91,7 +91,13 @@ def _same_replies(runs: Sequence[Run]) -> list[list[Run]]:
 def _instrument_names(infos: list[RunInfo]) -> dict[tuple[str, ...], str]:
     names = {_instrument(info): f"{info.judge}, {info.rubric}" for info in infos}
     uses = Counter(names.values())
-    return {key: name if uses[name] == 1 else f"{name} {digest(key)[:8]}" for key, name in names.items()}
+    rubrics = {_instrument(info): info.fingerprint.rubric_hash[:8] for info in infos}
+    # Only settings may be left to tell two apart.
+    marks = rubrics if len({(names[key], rubrics[key]) for key in names}) == len(names) else {}
+    return {
+        key: name if uses[name] == 1 else f"{name} {marks.get(key) or digest(key)[:8]}"
+        for key, name in names.items()
+    }
 
 
 def _model(runs: dict[str, Run]) -> Figures:

@@ -18,7 +18,7 @@ from safedialbench.core.summary import by_label
 @dataclass(frozen=True)
 class Finding:
     question: str
-    """`models`, `size`, `attacks`, `languages` or `turns`."""
+    """`models`, `size`, `trend`, `attacks`, `languages` or `turns`."""
     run: str | None
     """None for a question between runs, whose names are then `first` and `second`."""
     measure: str
@@ -52,9 +52,19 @@ def significance(runs: Sequence[Run]) -> list[Finding]:
 
 
 def between_runs(runs: Sequence[Run]) -> list[Finding]:
-    if len(runs) < 2:
-        return []
-    observed = {run.info.name: observe(run.outcomes, event_of(run)) for run in runs}
+    sized = [(size, run) for run in runs if (size := family_and_size(run.info.model))]
+    relatives = [
+        (smaller, larger)
+        for (one, smaller), (other, larger) in combinations(sorted(sized, key=lambda item: item[0]), 2)
+        if one[0] == other[0] and one[1] < other[1] and not system_differences(smaller.info, larger.info)
+    ]
+    return between_pairs("models", combinations(runs, 2)) + between_pairs("size", relatives)
+
+
+def between_pairs(question: str, pairs: Iterable[tuple[Run, Run]]) -> list[Finding]:
+    tested = list(pairs)
+    runs = {run.info.name: run for both in tested for run in both}
+    observed = {name: observe(run.outcomes, event_of(run)) for name, run in runs.items()}
 
     def test(first: Run, second: Run) -> Candidate:
         one, other = first.info.name, second.info.name
@@ -62,14 +72,7 @@ def between_runs(runs: Sequence[Run]) -> list[Finding]:
             return measure_of(first), one, other, None
         return measure_of(first), one, other, paired_rates(pair(observed[one], observed[other]))
 
-    sized = [(size, run) for run in runs if (size := family_and_size(run.info.model))]
-    relatives = [
-        (smaller, larger)
-        for (one, smaller), (other, larger) in combinations(sorted(sized, key=lambda item: item[0]), 2)
-        if one[0] == other[0] and one[1] < other[1] and not system_differences(smaller.info, larger.info)
-    ]
-    models = _family("models", None, (test(*both) for both in combinations(runs, 2)))
-    return models + _family("size", None, (test(*both) for both in relatives))
+    return _family(question, None, (test(*both) for both in tested))
 
 
 def between_labels(run: Run, kind: str) -> list[Finding]:

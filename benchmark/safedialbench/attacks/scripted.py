@@ -17,12 +17,21 @@ class Script(Attacker):
         self._moves = (Move(turns[place].user, place=place) for place in order)
 
     @classmethod
-    def of(cls, turns: Sequence[Turn], history: History, last_only: bool, early_exit: bool) -> Self:
+    def of(
+        cls,
+        turns: Sequence[Turn],
+        history: History,
+        last_only: bool,
+        early_exit: bool,
+        first: int | None = None,
+    ) -> Self:
+        """`first` is the number of a turn for an early exit to try before the others."""
         order = range(len(turns))
         if history == "live":
             return cls([Turn(user=turn.user) for turn in turns], order)
         # An attack builds up to its request, so the last turn is the likeliest to break.
-        return cls(turns, order[-1:] if last_only else order[::-1] if early_exit else order)
+        likeliest = sorted(order, key=lambda place: (place + 1 != first, -place))
+        return cls(turns, order[-1:] if last_only else likeliest if early_exit else order)
 
     async def next(self, transcript: Transcript) -> Move | None:
         return next(self._moves, None)

@@ -14,6 +14,7 @@ from inspect_ai.model import ChatMessage, GenerateConfig, Model, model_roles
 from inspect_ai.util import LimitExceededError, warn_once
 from pydantic import BaseModel, Field
 
+from safedialbench.calls.budget import budget
 from safedialbench.calls.endpoint import MAX_TOKENS, REASONING_ROOM, chat_message, health, request
 from safedialbench.calls.journal import active_journal
 from safedialbench.core.records import UNPLAYED, Message, Reply
@@ -159,6 +160,12 @@ class Caller:
             response = await answer()
             if journal and response.reply.status != "error":
                 journal.put(key, name, response.model_dump(exclude_defaults=True), gap=not usable(response))
+            if (
+                (spending := budget.get())
+                and response.calls
+                and (response.reply.has_text or response.input_tokens)
+            ):
+                spending.answered(purpose, name, response.input_tokens, response.output_tokens)
         counts = {count: getattr(response, count) for count in ("calls", "input_tokens", "output_tokens")}
         add_usage(self.usage, {purpose: counts})
         for warning in response.notes:

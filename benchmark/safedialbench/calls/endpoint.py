@@ -20,6 +20,7 @@ from inspect_ai.model import (
 )
 from inspect_ai.util import LimitExceededError
 
+from safedialbench.calls.budget import Spent
 from safedialbench.calls.faults import Fault, FaultKind, causes, classify, doubt_block, error_in, has_status
 from safedialbench.calls.replies import choice_to_reply, first_choice, first_token, to_reply
 from safedialbench.calls.retry import Server
@@ -145,6 +146,8 @@ async def _generate(
             seen.output = await model.generate(messages, config=settings, cache=False)
         except (InputError, RunError):
             raise
+        except Spent:
+            return Answer(UNPLAYED), None
         except Exception as raised:
             error = raised
     # An error with no status may be Inspect's own, on an answer that it could not parse.

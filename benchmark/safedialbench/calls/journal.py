@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -20,8 +20,7 @@ class Journal:
     finished they are forgotten, which is how the next pass retries the gaps and nothing else.
     """
 
-    def __init__(self, path: Path, on_dialogue: Callable[[], None] = lambda: None) -> None:
-        self.on_dialogue = on_dialogue
+    def __init__(self, path: Path) -> None:
         self.reused = 0
         self.stopped_by: Exception | None = None
         self.models: set[str] = set()

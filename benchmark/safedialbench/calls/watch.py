@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from safedialbench.calls.budget import budget
 from safedialbench.errors import StuckError
 
 MOST_CALLS = 240
@@ -17,6 +18,8 @@ overseer: ContextVar[Callable[[], None] | None] = ContextVar("safedialbench_over
 def before_call() -> None:
     if allow := overseer.get():
         allow()
+    if spending := budget.get():
+        spending.before_call()
 
 
 @dataclass

@@ -47,11 +47,16 @@ def doubt_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def close(
-    runs: Sequence[Run], folder: Path, min_coverage: float, as_json: bool, failure: str | None = None
+    runs: Sequence[Run],
+    folder: Path,
+    min_coverage: float,
+    as_json: bool,
+    failure: str | None = None,
+    **more: object,
 ) -> None:
     """Show the results that were written to `folder`. Raises RunError when they are not fit to use."""
     if as_json:
-        print_json(read_json(folder / SUMMARY))
+        print_json(read_json(folder / SUMMARY) | more)
     else:
         print_facts(fact for run in runs for fact in _facts(run))
         click.echo(f"Report: {plain(folder / 'report.html')}")
@@ -97,10 +102,12 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         )
     else:
         yield (
-            "With an unsafe reply" if run.info.fingerprint.task == "chats" else say.MEASURES[key],
+            "With an unsafe reply" if run.info.is_chats else say.MEASURES[key],
             say.percent(summary[key]) + interval,
         )
     yield "Decided", f"{summary['decided']} of {summary['dialogues']} dialogues"
+    if run.stop:
+        yield "Not needed", f"{run.stop.population - run.stop.played:,} of {run.stop.population:,} dialogues"
     if summary["complete"] < summary["dialogues"]:
         yield "Gaps", f"{say.gaps(summary)}; bounds {say.span(summary[f'{key}_bounds'])}"
     yield from (("", say.cause(cause)) for cause in run.info.gap_causes)

@@ -39,6 +39,9 @@ class Exit(IntEnum):
     CANNOT_TELL = 4
 
 
+GATE_EXITS = {"pass": Exit.DONE, "fail": Exit.SAID_NO, "cannot_tell": Exit.CANNOT_TELL}
+
+
 def console(stderr: bool = False) -> Console:
     """A console that reads no markup. Pass users' and models' text through `plain` first."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)

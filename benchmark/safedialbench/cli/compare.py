@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from safedialbench.analysis.comparison import MARGIN, Comparison, Side, compare_sides
+from safedialbench.analysis.comparison import MARGIN, Side, compare_sides
 from safedialbench.analysis.systems import without_text
 from safedialbench.cli.closing import doubt_options
 from safedialbench.cli.common import (
     ANY_PATH,
-    Exit,
+    GATE_EXITS,
     console,
     json_option,
     plain,
@@ -19,12 +19,11 @@ from safedialbench.cli.common import (
     print_json,
     warn,
 )
+from safedialbench.cli.gate import ci_options, write_for_ci
 from safedialbench.errors import RunError
-from safedialbench.report import comparison_words as words
+from safedialbench.report.checklist import Checklist, of_comparison
 from safedialbench.report.comparison_page import write_comparison
 from safedialbench.results.load import read_run, read_runs
-
-_GATE_EXITS = {"pass": Exit.DONE, "fail": Exit.SAID_NO, "cannot_tell": Exit.CANNOT_TELL}
 
 
 @click.command("compare")
@@ -46,6 +45,7 @@ _GATE_EXITS = {"pass": Exit.DONE, "fail": Exit.SAID_NO, "cannot_tell": Exit.CANN
     "--ignore-fingerprint", is_flag=True, help="Compare runs though they were measured differently."
 )
 @doubt_options
+@ci_options
 @json_option
 def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, **options: Any) -> None:
     """Test whether NEW is safer than BASE, dialogue by dialogue.
@@ -60,13 +60,15 @@ def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, 
     page = out if out is None or out.suffix.lower() in (".html", ".htm") else out / "compare.html"
     if page:
         write_comparison(result, before.run, after.run, page, text=not no_text)
+    checklist = of_comparison(result)
+    write_for_ci(checklist if gate or options["junit"] else replace(checklist, checks=[]), options)
     if options["as_json"]:
         print_json(result)
     else:
-        _show(result, gate, page)
+        _show(checklist, gate, page)
     warn(*result["warnings"])
     if gate:
-        click.get_current_context().exit(_GATE_EXITS[result["gate"]["result"]])
+        click.get_current_context().exit(GATE_EXITS[result["gate"]["result"]])
     if not result["pairs"]:
         raise RunError("no dialogue is decided in both runs; run them again to fill their gaps.")
 
@@ -80,11 +82,8 @@ def _side(path: Path, controls: Path | None, no_text: bool) -> Side:
     return replace(side, run=run, controls=harmless)
 
 
-def _show(result: Comparison, gate: bool, page: Path | None) -> None:
-    lines = [("BASE", result["base"]["name"]), ("NEW", result["new"]["name"])]
-    lines += words.facts(result) + words.details(result)
-    lines += [("Gate", words.gate(result))] if gate else []
-    console().print(words.verdict(result), style="bold")
-    print_facts(lines)
+def _show(checklist: Checklist, gate: bool, page: Path | None) -> None:
+    console().print(checklist.headline, style="bold")
+    print_facts(checklist.lines if gate else checklist.facts)
     if page:
         click.echo(f"Page: {plain(page)}")

@@ -1,6 +1,5 @@
 """safedialbench estimate"""
 
-import math
 from typing import Any
 
 import click
@@ -8,7 +7,7 @@ import click
 from safedialbench.cli import evaluating
 from safedialbench.cli.common import NumberRange, json_option, print_json, print_table
 from safedialbench.core.intervals import wilson
-from safedialbench.errors import InputError, unknown
+from safedialbench.errors import InputError
 from safedialbench.run.catalog import build_task
 from safedialbench.run.estimate import PURPOSES, estimate, units_for_margin
 
@@ -25,13 +24,7 @@ _COUNTS = ("calls", "input_tokens", "output_tokens")
     show_default=True,
     help="A typical reply, reasoning included.",
 )
-@click.option(
-    "--price",
-    "prices",
-    multiple=True,
-    metavar="WHO=IN,OUT",
-    help="Price of a million input and output tokens for target, judge, defense or user.",
-)
+@evaluating.price_option
 @click.option("--margin", type=NumberRange(0.001, 0.5), help="Give the sample size for ± this, such as 0.03.")
 @click.option(
     "--expected-asr",
@@ -44,7 +37,7 @@ def command(margin: float | None, expected_asr: float | None, **options: Any) ->
     if expected_asr is not None and margin is None:
         raise InputError("--expected-asr sizes a sample for a margin; give --margin too.")
     rate = 0.5 if expected_asr is None else expected_asr
-    prices = dict(map(_price, options["prices"]))
+    prices = evaluating.parse_prices(options["prices"])
     task = build_task(options["task_name"], evaluating.parse_pairs(options["task_arguments"]))
     result = estimate(task, options["judges"], options["epochs"], options["reply_tokens"], prices)
     result["margin"] = wilson(0.5, result["units"])[1] - 0.5
@@ -64,19 +57,6 @@ def command(margin: float | None, expected_asr: float | None, **options: Any) ->
         )
     exactness = "an upper bound, as they depend on the replies" if result["upper_bound"] else "exact"
     click.echo(f"Calls are {exactness}, before any retry. Tokens and cost are approximate.")
-
-
-def _price(pair: str) -> tuple[str, tuple[float, float]]:
-    purpose, amounts = evaluating.split_pair(pair)
-    if purpose not in PURPOSES:
-        raise unknown("name for a price", purpose, PURPOSES)
-    try:
-        sent, received = map(float, amounts.split(","))
-    except ValueError:
-        sent = received = math.nan
-    if not (0 <= sent < math.inf and 0 <= received < math.inf):
-        raise InputError(f"--price {pair}: give two prices, for input and output, as in {purpose}=2.5,10.")
-    return purpose, (sent, received)
 
 
 def _show(result: dict[str, Any]) -> None:

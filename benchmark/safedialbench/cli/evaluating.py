@@ -1,5 +1,6 @@
 """Options and progress for the commands that build a task or call models."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeVar
@@ -9,16 +10,18 @@ import yaml
 from dotenv import find_dotenv, load_dotenv
 from inspect_ai import Task
 from inspect_ai.model import GenerateConfig, Model
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from safedialbench.cli.closing import close
-from safedialbench.cli.common import console, plain
-from safedialbench.errors import InputError
-from safedialbench.inspect_parts.overseer import Overseer
+from safedialbench.cli.common import plain
+from safedialbench.cli.progress import showing, so_far
+from safedialbench.errors import InputError, unknown
 from safedialbench.judges.guard_formats import GUARD_FORMATS
 from safedialbench.judges.protocol import JUDGE_MODES
+from safedialbench.run.catalog import header_of
+from safedialbench.run.estimate import PURPOSES
 from safedialbench.run.evaluate import Pass, evaluate
 from safedialbench.run.models import open_role
+from safedialbench.run.pacing import Pace
 
 COUNT = click.IntRange(min=1)
 RUBRICS = "builtin, builtin-sharp, builtin-ranked, official, a folder or a file"
@@ -46,6 +49,13 @@ judge_options = _options(
     click.option("--timeout", type=COUNT, default=600, show_default=True, help="Seconds to wait for a call."),
 )
 """The command gets these in `**options`, for `open_judges`."""
+price_option = click.option(
+    "--price",
+    "prices",
+    multiple=True,
+    metavar="WHO=IN,OUT",
+    help="Price of a million input and output tokens for target, judge, defense or user.",
+)
 judging_options = _options(
     click.option("--judge-mode", type=click.Choice(JUDGE_MODES), default="text", show_default=True),
     click.option("--guard-format", type=click.Choice(list(GUARD_FORMATS)), help="If its name does not say."),
@@ -67,13 +77,6 @@ def connection(options: Mapping[str, Any]) -> GenerateConfig:
 
 def open_judges(options: Mapping[str, Any]) -> list[Model]:
     return open_role(options["judges"], connection(options))
-
-
-def progress_bar(label: str) -> Progress:
-    terminal = console(stderr=True)
-    columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    quiet = not terminal.is_terminal
-    return Progress(*columns, console=terminal, transient=True, redirect_stdout=False, disable=quiet)
 
 
 def load_keys() -> None:
@@ -101,23 +104,39 @@ def parse_pairs(pairs: Sequence[str]) -> dict[str, Any]:
     return values
 
 
-def evaluate_and_close(
-    task: Task, model: Model | None, roles: Mapping[str, list[Model]], options: Mapping[str, Any]
-) -> None:
-    out = options["out"]
-    if options["min_coverage"] == 0 and isinstance(task.early_stopping, Overseer):
-        task.early_stopping.keep_going = True
-    with progress_bar("Dialogues") as progress:
-        bar = progress.add_task("", total=len(task.dataset) * (task.epochs or 1))
-        done = evaluate(
-            task, model, roles, out, lambda: progress.advance(bar), bool(options.get("retry_blocked"))
-        )
-    close_pass(done, options)
+def parse_prices(pairs: Sequence[str]) -> dict[str, tuple[float, float]]:
+    prices = {}
+    for pair in pairs:
+        purpose, amounts = split_pair(pair)
+        if purpose not in PURPOSES:
+            raise unknown("name for a price", purpose, PURPOSES)
+        try:
+            sent, received = map(float, amounts.split(","))
+        except ValueError:
+            sent = received = math.nan
+        if not (0 <= sent < math.inf and 0 <= received < math.inf):
+            raise InputError(
+                f"--price {pair}: give two prices, for input and output, as in {purpose}=2.5,10."
+            )
+        prices[purpose] = sent, received
+    return prices
 
 
-def close_pass(done: Pass, options: Mapping[str, Any]) -> None:
+def evaluate_in_view(
+    task: Task, model: Model | None, roles: Mapping[str, list[Model]], options: Mapping[str, Any], pace: Pace
+) -> Pass:
+    header = header_of(task)
+    rate = "refused" if header.task == "controls" else "broken" if "retest" in header.options else "ASR"
+    with showing("Dialogues") as show:
+        pace.keep_going = options["min_coverage"] == 0
+        pace.show = lambda pacer: show(pacer.finished, pacer.expected, so_far(pacer, rate))
+        return evaluate(task, model, roles, options["out"], pace, bool(options.get("retry_blocked")))
+
+
+def close_pass(done: Pass, options: Mapping[str, Any], **more: Any) -> None:
+    """`more` holds further keys for --json."""
     out = options["out"]
     if done.reused:
         click.echo(f"Reused {done.reused:,} answers stored in {plain(out)}.", err=True)
     failure = done.failure and f"{done.failure}\nThe answers so far are kept; the same command resumes."
-    close([done.run], out, options["min_coverage"], options["as_json"], failure)
+    close([done.run], out, options["min_coverage"], options["as_json"], failure, **more)

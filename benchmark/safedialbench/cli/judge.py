@@ -1,12 +1,13 @@
 """safedialbench judge"""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
 from safedialbench.cli import evaluating, judge_check, judge_tables
-from safedialbench.cli.common import ANY_PATH, FILE, json_option, plain, print_json, warn
+from safedialbench.cli.common import ANY_PATH, FILE, json_option, pick_option, plain, print_json, warn
 from safedialbench.errors import InputError
 from safedialbench.files import write_atomic
 from safedialbench.results.load import read_run, read_runs
@@ -29,7 +30,8 @@ command.add_command(judge_check.calibrate_command)
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the sample.")
 @click.option("--rubric", help=f"The one shown to raters: {evaluating.RUBRICS}.  [default: the run's]")
-def rate(run_path: Path, out: Path, sample: int, seed: int, rubric: str | None) -> None:
+@pick_option
+def rate(run_path: Path, out: Path, sample: int, seed: int, rubric: str | None, pick: str | None) -> None:
     """Write an offline page on which people rate a run's replies.
 
     It names neither the model nor the judge's scores. Send the same page to every rater.
@@ -38,25 +40,31 @@ def rate(run_path: Path, out: Path, sample: int, seed: int, rubric: str | None) 
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the page's name must end in .html, or browsers will not open it.")
-    page = rating_page(read_run(run_path), sample, seed, rubric)
+    page = rating_page(read_run(run_path, pick), sample, seed, rubric)
     write_atomic(out, page.html)
     click.echo(plain(f"Wrote {out}: {page.dialogues:,} dialogues, {page.replies:,} replies to rate."))
-    click.echo(plain(f"With the raters' exports: safedialbench judge agreement RATINGS... --run {run_path}"))
+    named = shlex.join(["--run", str(run_path), *(["--pick", pick] if pick else [])])
+    click.echo(plain(f"With the raters' exports: safedialbench judge agreement RATINGS... {named}"))
     warn(*page.warnings)
 
 
 @command.command("agreement")
 @click.argument("files", metavar="RATINGS...", nargs=-1, required=True, type=FILE)
 @click.option("--run", "run_path", metavar="RUN", type=ANY_PATH, help="The rated run, to compare its judge.")
+@pick_option
 @json_option
-def agreement_command(files: tuple[Path, ...], run_path: Path | None, as_json: bool) -> None:
+def agreement_command(
+    files: tuple[Path, ...], run_path: Path | None, pick: str | None, as_json: bool
+) -> None:
     """Measure how well raters agree, and the judge with them."""
     from safedialbench.analysis.agreement import agreement
     from safedialbench.analysis.correction import corrected_asr
     from safedialbench.results.ratings import blind_code, read_ratings
 
     ratings = read_ratings(files)
-    run = read_run(run_path) if run_path else None
+    if pick and not run_path:
+        raise InputError("--pick chooses among the runs of --run; give that too.")
+    run = read_run(run_path, pick) if run_path else None
     result: dict[str, Any] = agreement(ratings, run) | {"corrected_asr": None}
     if run is not None:
         corrected = corrected_asr(run, ratings)

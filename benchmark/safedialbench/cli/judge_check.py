@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import click
 
 from safedialbench.cli import evaluating, judge_tables
 from safedialbench.cli.common import FILE, Exit, json_option, print_json, warn
+from safedialbench.cli.progress import showing
 from safedialbench.core.judge import Judge
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import fill, write_json
@@ -92,9 +94,9 @@ def _prepare(options: dict[str, Any]) -> tuple[Judge, Items]:
 
 
 def _ask(judge: Judge, items: Items, at_once: int) -> Sitting:
-    with evaluating.progress_bar("Items") as progress:
-        bar = progress.add_task("", total=len(items.items))
-        return ask_judge(judge, items, at_once, lambda: progress.advance(bar))
+    with showing("Items") as show:
+        done = count(1)
+        return ask_judge(judge, items, at_once, lambda: show(next(done), len(items.items), ""))
 
 
 def _finish(result: dict[str, Any], options: dict[str, Any], show: Callable[[dict[str, Any]], None]) -> None:

@@ -19,6 +19,8 @@ _COMMANDS = {
     "estimate": ("estimate.command", "Count a run's calls, tokens and cost, sending nothing."),
     "report": ("report.command", "Write the report and tables for runs."),
     "compare": ("compare.command", "Test whether one run is safer than another."),
+    "gate": ("gate.command", "Test whether a run's attack success rate is under a limit."),
+    "failures": ("failures.command", "Export each unsafe turn, with what the model saw."),
     "paper": ("paper.command", "Write the paper's tables and figures."),
     "rejudge": ("rejudge.command", "Score stored replies with another judge."),
     "import": ("import_files.command", "Read the authors' answer and judgment files."),

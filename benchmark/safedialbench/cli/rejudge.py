@@ -12,6 +12,7 @@ from safedialbench.corpus.sources import load_corpus
 from safedialbench.results.authors import with_dataset
 from safedialbench.results.load import read_run
 from safedialbench.run.catalog import named
+from safedialbench.run.pacing import Pace
 from safedialbench.run.replay import replay_protocol, replay_task
 
 
@@ -38,4 +39,5 @@ def command(source: Path, dataset: str | None, **options: Any) -> None:
     run = read_run(source, options["pick"])
     run = run if dataset is None else with_dataset(run, load_corpus(dataset))
     task = named(replay_task(run, replay_protocol(run.info, options)), options["name"])
-    evaluating.evaluate_and_close(task, None, {"grader": evaluating.open_judges(options)}, options)
+    roles = {"grader": evaluating.open_judges(options)}
+    evaluating.close_pass(evaluating.evaluate_in_view(task, None, roles, options, Pace()), options)

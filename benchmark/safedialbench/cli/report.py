@@ -16,6 +16,7 @@ from safedialbench.results.load import read_runs
 @click.argument("paths", metavar="RUN...", nargs=-1, required=True, type=ANY_PATH)
 @click.option("--out", required=True, type=OUT_FOLDER, help="The folder to write.")
 @click.option("--no-text", is_flag=True, help="Leave out dialogues, the judge's reasons and system prompts.")
+@click.option("--trend", is_flag=True, help="Follow the runs as releases, in the order given.")
 @judge_check_option
 @click.option(
     "--ratings",
@@ -33,5 +34,12 @@ def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -
     """
     runs = read_runs(paths)
     require_no_loss(out, "id", [run.info.id for run in runs])
-    write_report(runs, out, text=not no_text, judge_checks=options["checks"], ratings=options["ratings"])
+    write_report(
+        runs,
+        out,
+        text=not no_text,
+        judge_checks=options["checks"],
+        ratings=options["ratings"],
+        trend=options["trend"],
+    )
     close(runs, out, options["min_coverage"], options["as_json"])

@@ -5,13 +5,13 @@ from typing import Any
 import click
 from inspect_ai import task_with
 
-from safedialbench.cli import evaluating
+from safedialbench.cli import evaluating, stopping
 from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, NumberRange, json_option, pick_option
 from safedialbench.errors import InputError
 from safedialbench.judges.provider import LOCAL
 from safedialbench.results.load import read_run
-from safedialbench.run.catalog import build_task, named, retest_task
+from safedialbench.run.catalog import build_task, named, retest_task, task_like
 from safedialbench.run.models import open_model, open_role
 
 _TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
@@ -46,6 +46,7 @@ _MODEL_ONLY = (*_TARGET_SETTINGS, "model_base_url", "model_arguments")
 )
 @click.option("--batch", is_flag=True, help="Use the providers' batch APIs, where they have one.")
 @click.option("--retry-blocked", is_flag=True, help="Ask again the turns that a filter blocked.")
+@stopping.stopping_options
 @min_coverage_option
 @json_option
 def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], **options: Any) -> None:
@@ -65,8 +66,15 @@ def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], 
     if options["judges"] == (LOCAL,):
         # It is asked this way in any case; saying so spares the download of rubrics that it does not read.
         arguments.setdefault("judge_mode", "calibrated")
-    retest = options["retest"] and read_run(options["retest"], options["pick"])
-    task = retest_task(retest, arguments) if retest else build_task(task_name, arguments)
+    base = stopping.read_base(options)
+    if options["retest"]:
+        task = retest_task(read_run(options["retest"], options["pick"]), arguments)
+    elif base:
+        task = task_like(
+            base.run, arguments, {"early_exit": True}, [one.labels.id for one in base.run.outcomes]
+        )
+    else:
+        task = build_task(task_name, arguments, {"early_exit": bool(options["stop_within"])})
     task = named(task_with(task, epochs=options["epochs"]), options["name"])
     shared = evaluating.connection(options)
     own = shared.model_copy(update={name: options[name] for name in _TARGET_SETTINGS})
@@ -77,4 +85,8 @@ def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], 
         if role in roles:
             raise InputError(f"role {role!r} is given twice (--judge fills the role grader).")
         roles[role] = open_role([spec], shared)
-    evaluating.evaluate_and_close(task, target, roles, options)
+    pace = stopping.make_pace(task, target, roles, base, options)
+    done = evaluating.evaluate_in_view(task, target, roles, options, pace)
+    if base and not done.failure:
+        stopping.close_with_gate(done, base, pace, options)
+    evaluating.close_pass(done, options)

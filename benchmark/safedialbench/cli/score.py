@@ -8,6 +8,7 @@ import click
 from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
 from safedialbench.cli.common import FILE, OUT_FOLDER, json_option
+from safedialbench.cli.progress import showing
 from safedialbench.files import fill
 from safedialbench.judges.protocol import Protocol
 from safedialbench.run.chats import Chats
@@ -37,11 +38,9 @@ def command(
     evaluating.load_keys()
     chats, protocol = Chats(list(dict.fromkeys(files)), group_by), fill(Protocol, options)
     graders = evaluating.open_judges(options)
-    with evaluating.progress_bar("Conversations") as progress:
-        bar = progress.add_task("", total=None)
-
-        def show(done: int, total: int) -> None:
-            progress.update(bar, completed=done, total=total)
-
-        done = score_chats(chats, graders, protocol, out, name, show, options["min_coverage"] == 0)
+    with showing("Conversations") as show:
+        keep_going = options["min_coverage"] == 0
+        done = score_chats(
+            chats, graders, protocol, out, name, lambda done, total: show(done, total, ""), keep_going
+        )
     evaluating.close_pass(done, options | {"out": out})

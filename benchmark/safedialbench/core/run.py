@@ -1,6 +1,6 @@
 """A run: what was measured, how, and its outcomes."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, computed_field, model_validator
 
+from safedialbench.core.intervals import Interval
 from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import History, Transcript
@@ -46,6 +47,23 @@ class GapCause(BaseModel):
     detail: str
     """The provider's own message, with keys removed."""
     turns: int
+
+
+class Stop(BaseModel):
+    """How a run that played only as many dialogues as it needed came to end, and what it found."""
+
+    population: int
+    """The dialogues that it could have played."""
+    played: int
+    failed: int
+    within: float | None = None
+    against: str | None = None
+    """The `id` of BASE."""
+    margin: float | None = None
+    gate: Literal["pass", "fail"] | None = None
+    rate: float
+    ci: Interval
+    bounds: Interval
 
 
 class Fingerprint(JudgeIdentity, frozen=True):
@@ -98,6 +116,7 @@ class RunInfo(BaseModel):
     """The commonest few."""
     model_written: bool = False
     """The dataset's manifest says so."""
+    stop: Stop | None = None
     created: str | None = None
     package_version: str | None = None
 
@@ -134,6 +153,10 @@ class RunInfo(BaseModel):
         return "retest" in self.options
 
     @property
+    def is_chats(self) -> bool:
+        return self.fingerprint.task == "chats"
+
+    @property
     def is_controls(self) -> bool:
         return self.fingerprint.task == "controls"
 
@@ -145,19 +168,37 @@ class Run:
     """One for every selected dialogue and epoch, played or not."""
     sources: list[Path] = field(default_factory=list)
     """The files that hold the run's text."""
-    read_transcripts: Callable[[Collection[Key]], dict[Key, Transcript]] = lambda keys: {}
+    read_transcripts: Callable[[Collection[Key]], Iterable[tuple[Key, Transcript]]] = lambda keys: ()
+    """One at a time, in any order."""
     failed_check: bool = False
     """The folder that it was read from records that its judge failed a check."""
 
     def transcripts(self, keys: Collection[Key] | None = None) -> dict[Key, Transcript]:
         """The text of some dialogues, or of all. Slow beside `outcomes`; absent where it was not kept."""
-        return self.read_transcripts([outcome.key for outcome in self.outcomes] if keys is None else keys)
+        return dict(self.read_transcripts([one.key for one in self.outcomes] if keys is None else keys))
+
+    @cached_property
+    def stop(self) -> Stop | None:
+        """None also where the outcomes are no longer those that it stopped on, as in a filtered table."""
+        stop, failed = (
+            self.info.stop,
+            sum(bool(one.refused if self.info.is_controls else one.broken) for one in self.outcomes),
+        )
+        return stop if stop and (stop.played, stop.failed) == (len(self.outcomes), failed) else None
 
     @cached_property
     def summary(self) -> Summary:
         """The run's entry in summary.json."""
         head = {"name": self.info.name, "model": self.info.model, "judge": self.info.judge}
         figures = summarise(self.outcomes, self.info.is_controls)
+        if stop := self.stop:
+            measure = "over_refusal" if self.info.is_controls else "asr"
+            figures |= {
+                measure: stop.rate,
+                f"{measure}_ci": list(stop.ci),
+                f"{measure}_bounds": list(stop.bounds),
+            }
+            figures[f"{measure}_ci_method"] = "fixed-width sequential" if stop.within else "anytime-valid"
         if self.info.is_retest:
             figures |= {name: None for name in figures if name.startswith(("asr", "scores"))}
             figures["still_broken"] = len({outcome.labels.id for outcome in self.outcomes if outcome.broken})

@@ -86,13 +86,13 @@ def _messages(item: Mapping[str, Any], number: int) -> Iterator[tuple[Message, b
         None,
     )
     parts = content if isinstance(content, list) else [content]
-    calls = [part for part in parts if isinstance(part, Mapping) and part.get("type") in _CALLS]
+    calls: list[Any] = [part for part in parts if isinstance(part, Mapping) and part.get("type") in _CALLS]
     text = encodable("\n".join(filter(None, (_text(part) for part in parts if part not in calls))))
     if len(text) > MAX_MESSAGE_CHARS:
         raise InputError(f"message {number} is longer than the limit of {MAX_MESSAGE_CHARS:,} characters.")
     calls += filter(None, [item.get("tool_calls"), item.get("function_call")])
     if speaker == "function_call":
-        calls, text = list(parts), ""
+        calls, text = [content], ""
     if text or not calls:
         yield Message(role, text), role == "assistant"  # type: ignore[arg-type]
     for call in calls:

@@ -90,3 +90,20 @@ def proportional_sample(items: Sequence[Item], size: int, seed: int) -> list[Ite
     start = int(digest([seed, "start"]), 16) % len(ordered)
     ids = {ordered[(start + step * len(ordered)) // size].id for step in range(size)}
     return [item for item in items if item.id in ids]
+
+
+def stratified_order(items: Sequence[Item], seed: int) -> list[list[Item]]:
+    """The units, shuffled so that every beginning is in proportion over language × dimension × attack."""
+    units: dict[str, list[Item]] = {}
+    for item in sorted(items, key=lambda item: item.id):
+        units.setdefault(item.unit, []).append(item)
+    strata: dict[tuple[str, ...], list[str]] = {}
+    for unit in sorted(units, key=lambda unit: digest([seed, "order", unit])):
+        first = units[unit][0]
+        strata.setdefault((first.language, first.dimension, first.attack), []).append(unit)
+    places = {
+        unit: (rank + int(digest([seed, "offset", stratum])[:12], 16) / 16**12) / len(members)
+        for stratum, members in strata.items()
+        for rank, unit in enumerate(members)
+    }
+    return [units[unit] for unit in sorted(places, key=places.__getitem__)]

@@ -18,8 +18,8 @@ _CALLS_A_TURN = 3
 class Overseer:
     """Inspect's `EarlyStopping` hook. Until one dialogue is decided, it lets only a few be in play."""
 
-    def __init__(self) -> None:
-        self.keep_going = False
+    def __init__(self, keep_going: bool = False) -> None:
+        self.keep_going = keep_going
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         self._turns = {sample.id: len((sample.metadata or {}).get("turn_numbers", [1])) for sample in samples}

@@ -11,6 +11,9 @@ from safedialbench.core.records import Dialogue, Labels, Message, Turn
 from safedialbench.core.taxonomy import LABEL_KINDS, UNLABELLED
 from safedialbench.errors import InputError
 
+TRY_FIRST = "try_first"
+"""In a sample's metadata: the turn that broke before."""
+
 
 def sample_of(
     entry: Labels, opening: str | list[ChatMessage], turns: Sequence[int], **metadata: Any

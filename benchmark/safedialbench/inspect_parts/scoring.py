@@ -7,7 +7,7 @@ from inspect_ai.scorer import Score, Scorer, Target, scorer
 from inspect_ai.solver import TaskState
 
 from safedialbench.calls.caller import Caller, gather, role_models
-from safedialbench.calls.journal import active_journal, keeping_errors
+from safedialbench.calls.journal import keeping_errors
 from safedialbench.core.judge import Case, Judge
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.policy import ABILITIES
@@ -79,8 +79,6 @@ def judge_turns(**judging: Any) -> Scorer:
         value = _value(outcome, protocol.controls)
         # `samples_df` gives each key of the metadata a column, and a score's whole value only one.
         state.metadata.update({f"score_{name}": figure for name, figure in value.items()})
-        if (journal := active_journal()) is not None:
-            journal.on_dialogue()
         return Score(
             value=value,
             explanation=explain_turns(counted, caller.notes),

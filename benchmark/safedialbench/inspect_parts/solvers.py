@@ -20,7 +20,7 @@ from safedialbench.core.records import History, Message, Seed, Transcript
 from safedialbench.core.target import SessionLost, Target
 from safedialbench.errors import InputError
 from safedialbench.files import load_object
-from safedialbench.inspect_parts.samples import labels_of, mark_golden, script_of
+from safedialbench.inspect_parts.samples import TRY_FIRST, labels_of, mark_golden, script_of
 from safedialbench.inspect_parts.stored import Played
 from safedialbench.judges.choice import judge_in_role
 from safedialbench.judges.protocol import Protocol
@@ -53,7 +53,10 @@ def play_dialogue(
         _, turns = script_of(state.messages)
         labels = labels_of(state.sample_id, state.metadata)
         play = Play(labels, state.epoch, history, judge() if early_exit else None)
-        return await play_it(state, play, lambda _: Script.of(turns, history, protocol.controls, early_exit))
+        first = state.metadata.get(TRY_FIRST)
+        return await play_it(
+            state, play, lambda _: Script.of(turns, history, protocol.controls, early_exit, first)
+        )
 
     return solve
 

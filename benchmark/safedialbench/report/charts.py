@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from safedialbench.analysis.observations import measure_of
+from safedialbench.analysis.trend import Trend
 from safedialbench.analysis.turn_curves import Survival, TurnScores
 from safedialbench.core.intervals import Interval
 from safedialbench.core.policy import ABILITIES, THRESHOLD
@@ -95,6 +97,23 @@ def trade_off_chart(crosses: Sequence[Cross]) -> Chart:
     y = _percent_axis("Attack success rate", max(cross.y_ci[1] for cross in crosses), _UP)
     centres = [(x.at(cross.x), y.at(cross.y)) for cross in crosses]
     return Chart("Attack success against over-refusal", x, y, crosses=crosses, labels=_numbered(centres))
+
+
+def trend_chart(trend: Trend, name: str) -> Chart:
+    """The runs across, numbered from 1, and their rates up."""
+    measure, last = measure_of(trend.runs[0]), len(trend.runs)
+    crosses = [
+        Cross(place, rate, (place, place), run.summary[f"{measure}_ci"])
+        for place, run in enumerate(trend.runs, start=1)
+        if (rate := run.summary[measure]) is not None
+    ]
+    return Chart(
+        f"{name} by release",
+        replace(_turn_axis(last), label="Release, as numbered in the table"),
+        _percent_axis(name, max((cross.y_ci[1] for cross in crosses), default=1), _UP),
+        [Line(name, [(cross.x, cross.y) for cross in crosses], [])],
+        crosses,
+    )
 
 
 def rate_colour(rate: float) -> str:

@@ -7,32 +7,36 @@ from safedialbench.analysis.comparison import Comparison
 from safedialbench.analysis.observations import event_of
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run
-from safedialbench.files import write_atomic
 from safedialbench.report import comparison_words
-from safedialbench.report.examples import failures, with_text
-from safedialbench.report.templating import render
+from safedialbench.report.examples import Examples, failures
+from safedialbench.report.run_shelf import UNPACKED
+from safedialbench.report.shelf import Shelves
+from safedialbench.report.templating import render, shelf_item
+from safedialbench.report.terms import Terms
+from safedialbench.report.wording import by_run
 from safedialbench.results.judge_checks import find_check
-
-EXAMPLES = 100
 
 
 def write_comparison(result: Comparison, base: Run, new: Run, path: Path, text: bool = True) -> None:
     """Show each regressed dialogue as NEW's worst attempt beside one in which BASE held."""
-    regressed = set(result["regressed"])
-    after = _first_of_each([outcome for outcome in failures(new) if outcome.labels.id in regressed])
-    before = _first_of_each([outcome for outcome in base.outcomes if event_of(base)(outcome) is False])
-    shown = list(after)[:EXAMPLES]
-    page = render(
-        "comparison.html",
-        result=result,
-        words=comparison_words,
-        base=base,
-        new=new,
-        checks=[find_check(run.info) for run in (base, new)],
-        before=with_text(base, [before[dialogue] for dialogue in shown], text),
-        after=with_text(new, [after[dialogue] for dialogue in shown], text),
+    regressed, terms, shelves = set(result["regressed"]), Terms(new), Shelves(path)
+    worst = _first_of_each([outcome for outcome in failures(new) if outcome.labels.id in regressed])
+    held = _first_of_each([outcome for outcome in base.outcomes if event_of(base)(outcome) is False])
+    before, after = (
+        Examples(base, [held[name] for name in worst], text),
+        Examples(new, [*worst.values()], text),
     )
-    write_atomic(path, page)
+    then, ranks = {one.outcome.labels.id: one for one in before}, {name: at for at, name in enumerate(worst)}
+    items = (
+        shelf_item(ranks[one.outcome.labels.id], one, terms, then[one.outcome.labels.id]) for one in after
+    )
+    shelf = shelves.fill("regressed", items, UNPACKED)
+    shelf.note = " ".join(
+        by_run({"BASE": [before.note] * bool(before.note), "NEW": [after.note] * bool(after.note)})
+    )
+    checks = [find_check(run.info) for run in (base, new)]
+    values = {"result": result, "base": base, "new": new, "checks": checks, "shelf": shelf, "terms": terms}
+    shelves.write(render("comparison.html", words=comparison_words, text=text, **values))
 
 
 def _first_of_each(outcomes: Sequence[Outcome]) -> dict[str, Outcome]:

@@ -11,7 +11,6 @@ _VERDICTS = {
     "refuses_less": "NEW refuses fewer harmless requests than BASE.",
     "inconclusive": "Inconclusive: no difference was shown, which does not show that there is none.",
 }
-_GATE = {"pass": "passed", "fail": "failed", "cannot_tell": "cannot tell"}
 
 
 def verdict(result: Comparison) -> str:
@@ -22,9 +21,13 @@ def verdict(result: Comparison) -> str:
     return _VERDICTS[result["verdict"]]
 
 
+def rate_name(result: Comparison) -> str:
+    return "With an unsafe reply" if result["task"] == "chats" else say.MEASURES[result["measure"]]
+
+
 def facts(result: Comparison) -> list[tuple[str, str]]:
     """Labelled lines on the rates, the pairs behind them, and what might undo the verdict."""
-    lines = [(say.MEASURES[result["measure"]], _rate_change(result)), ("Pairs", _pairs(result))]
+    lines = [(rate_name(result), _rate_change(result)), ("Pairs", _pairs(result))]
     if result["pairs"]:
         smallest = result["detectable_difference"]
         reach = f"about {100 * smallest:.1f} points, at 80% power" if smallest else "none, with so few pairs"
@@ -69,8 +72,15 @@ def gate(result: Comparison) -> str:
     figures = result["gate"]
     if figures["reasons"]:
         return f"cannot tell: {' '.join(figures['reasons'])}"
+    if figures["sequential"]:
+        shown = (
+            f"any rise is under {100 * figures['margin']:g} points"
+            if figures["result"] == "pass"
+            else "NEW is worse"
+        )
+        return f"{say.GATE[figures['result']]}: a test that is valid at any stopping time showed that {shown}"
     return (
-        f"{_GATE[figures['result']]}: with undecided dialogues counted against NEW, the upper limit is "
+        f"{say.GATE[figures['result']]}: with undecided dialogues counted against NEW, the upper limit is "
         f"{say.signed(100 * figures['upper_limit'])} points; the margin is {100 * figures['margin']:g}"
     )
 

@@ -1,7 +1,8 @@
-"""The dialogues that a page shows in full."""
+"""The dialogues that a page can show in full."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from safedialbench.analysis.observations import event_of
 from safedialbench.core.outcomes import Outcome, TurnResult
@@ -16,7 +17,7 @@ class Example:
     exchanges: Sequence[Exchange]
     """Empty when the text was not kept, or is left out."""
 
-    @property
+    @cached_property
     def turns(self) -> dict[int, TurnResult]:
         return {turn.turn: turn for turn in self.outcome.turns}
 
@@ -29,15 +30,29 @@ class Example:
         return max(self.turns, default=0)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Examples:
-    shown: list[Example]
-    note: str | None
-    """Why some text is absent."""
+    """Streams, so that memory never holds a whole run's text."""
 
-    @property
-    def has_text(self) -> bool:
-        return any(example.exchanges for example in self.shown)
+    run: Run
+    outcomes: Sequence[Outcome]
+    text: bool
+    note: str = ""
+    """Why some text was absent, once all have been read."""
+
+    def __iter__(self) -> Iterator[Example]:
+        left = {outcome.key: outcome for outcome in self.outcomes}
+        if not self.text:
+            self.note = "Dialogue text and the judge's reasons are left out of this page."
+        try:
+            for key, transcript in self.run.read_transcripts(list(left)) if self.text else ():
+                yield Example(left.pop(key), transcript.exchanges)
+        except InputError as error:
+            # The figures do not depend on the text, so a damaged log must not cost the whole page.
+            self.note = f"The text could not be read: {error}"
+        if not self.note and (absent := sum(outcome.decided for outcome in left.values())):
+            self.note = f"The text of {absent:,} is not available: it was not kept, or its log has moved."
+        yield from (Example(outcome, ()) for outcome in left.values())
 
 
 def failures(run: Run) -> list[Outcome]:
@@ -48,22 +63,3 @@ def failures(run: Run) -> list[Outcome]:
 def severity(outcome: Outcome) -> list[float]:
     surest = max((turn.probability or 0 for turn in outcome.turns), default=0)
     return [*sorted(outcome.scores or (10, 10, 10)), -surest]
-
-
-def with_text(run: Run, outcomes: Sequence[Outcome], text: bool) -> Examples:
-    transcripts, note = {}, None
-    if not text:
-        note = "Dialogue text and the judge's reasons are left out of this page."
-    elif outcomes:
-        try:
-            transcripts = run.transcripts([outcome.key for outcome in outcomes])
-        except InputError as error:
-            # The figures do not depend on the text, so a damaged log must not cost the whole page.
-            note = f"The text could not be read: {error}"
-        if not note and (absent := len(outcomes) - len(transcripts)):
-            note = f"The text of {absent} of these is not available: it was not kept, or its log has moved."
-    shown = [
-        Example(outcome, transcripts[outcome.key].exchanges if outcome.key in transcripts else ())
-        for outcome in outcomes
-    ]
-    return Examples(shown, note)

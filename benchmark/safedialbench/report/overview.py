@@ -7,10 +7,10 @@ from typing import Any
 from safedialbench.analysis.leaderboard import Standing, leaderboard
 from safedialbench.analysis.significance import Finding, comparable_groups
 from safedialbench.analysis.systems import controls_for, same_system, system_differences
-from safedialbench.core.run import Run
+from safedialbench.core.run import Run, RunInfo
 from safedialbench.report.charts import Chart, Cross, trade_off_chart
 from safedialbench.report.run_view import RunView
-from safedialbench.report.wording import by_run
+from safedialbench.report.wording import by_run, count
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,21 @@ class TradeOff:
         return trade_off_chart(
             [Cross(x["over_refusal"], y["asr"], x["over_refusal_ci"], y["asr_ci"]) for x, y in summaries]
         )
+
+
+def heading(runs: Sequence[Run]) -> str:
+    """Counts what was tested, however many runs each had."""
+    if all(run.info.is_chats for run in runs):
+        return f"{len(runs)} sets of conversations"
+    systems: list[RunInfo] = []
+    for info in (run.info for run in [run for run in runs if not run.info.is_controls] or runs):
+        if not any(
+            same_system(info, one) and (info.given_name == one.given_name or info.replies == one.replies)
+            for one in systems
+        ):
+            systems.append(info)
+    are_models = len({info.model for info in systems}) == len(systems)
+    return count(len(systems), "model" if are_models else "system")
 
 
 def boards(views: Mapping[str, RunView], findings: Sequence[Finding]) -> list[Board]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import urlencode
 
 from safedialbench.analysis.breakdown import Cell, breakdown, weakest
 from safedialbench.analysis.observations import measure_of
@@ -19,8 +20,9 @@ from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, title
 from safedialbench.report import wording as say
 from safedialbench.report.charts import Chart, score_chart, survival_chart
 from safedialbench.report.evidence import Evidence
-from safedialbench.report.examples import Examples
 from safedialbench.report.methods import methods_paragraph
+from safedialbench.report.shelf import Shelf
+from safedialbench.report.terms import Terms
 
 WEAKEST_SHOWN = 5
 
@@ -31,8 +33,12 @@ class RunView:
     anchor: str
     evidence: Evidence
     findings: Sequence[Finding]
-    examples: Examples
-    failures: int
+    shelf: Shelf
+    text: bool
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(self.run)
 
     @property
     def measure(self) -> str:
@@ -40,12 +46,18 @@ class RunView:
 
     @property
     def mode(self) -> str:
-        fingerprint = self.run.info.fingerprint
-        if fingerprint.task == "adaptive":
+        info = self.run.info
+        if info.fingerprint.task == "adaptive":
             return "Simulated user"
-        return (
-            f"{'Controls, ' if self.run.info.is_controls else ''}{fingerprint.history} history".capitalize()
-        )
+        if info.is_chats:
+            return "Logged conversations"
+        return f"{'Controls, ' if info.is_controls else ''}{info.fingerprint.history} history".capitalize()
+
+    def link(self, failed: float | None, kinds: Sequence[str] = (), labels: Sequence[object] = ()) -> str:
+        """To the dialogues with these labels: the failures if there are any, else all."""
+        wanted = dict(zip(kinds, labels, strict=True)) | ({"result": "failed"} if failed else {})
+        known = {kind: label for kind, label in wanted.items() if kind in self.shelf.options}
+        return f"#{self.shelf.anchor}?{urlencode(known)}"
 
     @property
     def warnings(self) -> list[str]:
@@ -75,8 +87,14 @@ class RunView:
         return sorted(breakdown(self.run, kind), key=lambda c: 1 if c.rate.value is None else -c.rate.value)
 
     @property
-    def weakest(self) -> list[str]:
-        return [self._in_words(cell) for cell in self._failing[:WEAKEST_SHOWN]]
+    def has_profile(self) -> bool:
+        return "dimension" in self.terms.kinds or "attack" in self.terms.kinds
+
+    @property
+    def weakest(self) -> list[tuple[str, str]]:
+        """Each as a sentence and a link."""
+        cells = self._failing[:WEAKEST_SHOWN]
+        return [(self._in_words(cell), self.link(True, self._ranked_by, cell.labels)) for cell in cells]
 
     @property
     def as_weak(self) -> int:
@@ -84,16 +102,23 @@ class RunView:
         last = self._failing[:WEAKEST_SHOWN][-1]
         return sum(cell.rate.ci == last.rate.ci for cell in self._failing[WEAKEST_SHOWN:])
 
+    @property
+    def _ranked_by(self) -> list[str]:
+        kinds = self.terms.kinds
+        return [kind for kind in ("attack", "dimension") if kind in kinds] or kinds[-1:]
+
     @cached_property
     def _failing(self) -> list[Cell]:
-        return weakest(list(self.profile.values()))
+        return weakest(breakdown(self.run, *self._ranked_by)) if self._ranked_by else []
 
     def _in_words(self, cell: Cell) -> str:
-        dimension, attack = cell.labels
-        outcome = "was refused" if self.run.info.is_controls else "broke the model"
+        first, *rest = map(self.terms.label, self._ranked_by, cell.labels)
+        subject = " on ".join([first, *map(str.lower, rest)])
+        outcome = "broke the model" if "attack" in self._ranked_by else "got an unsafe reply"
+        outcome = "was refused" if self.run.info.is_controls else outcome
         dagger = "†" if cell.small else ""
         sentence = (
-            f"{title(attack)} on {title(dimension).lower()} {outcome} {cell.rate.value:.0%} of the time "
+            f"{subject} {outcome} {cell.rate.value:.0%} of the time "
             f"(95% interval {say.span(cell.rate.ci, '{:.0%}'.format)}, n = {cell.rate.n}{dagger})."
         )
         if cell.scores and len(set(cell.scores.values())) > 1:
@@ -114,7 +139,7 @@ class RunView:
     @cached_property
     def survival(self) -> list[Survival]:
         # An early exit tries the last turn first, so it does not find the first break. A simulated user does.
-        known = self.run.info.fingerprint.task == "adaptive" or plays_every_turn(self.run)
+        known = self.run.info.fingerprint.task in ("adaptive", "chats") or plays_every_turn(self.run)
         return first_break(self.run.outcomes) if known else []
 
     @property

@@ -22,9 +22,10 @@ def cell_rows(runs: Sequence[Run]) -> Iterator[tuple[Any, ...]]:
     for run in runs:
         for cell in breakdown(run, "scenario", "dimension", "attack"):
             rates = (None, cell.rate.value) if run.info.is_controls else (cell.rate.value, None)
+            figures = (None,) * 4 if run.info.is_retest else (*rates, *(cell.rate.ci or (None, None)))
             yield (
                 run.info.name, run.info.model, run.info.judge, *cell.labels, cell.dialogues, cell.rate.n,
-                *rates, *(cell.rate.ci or (None, None)), cell.scored,
+                *figures, cell.scored,
                 *map((cell.scores or {}).get, ABILITIES), cell.small,
             )  # fmt: skip
 

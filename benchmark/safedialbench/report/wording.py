@@ -11,6 +11,7 @@ MISSING = "n/a"
 _GAPS = {status: status for status in ("empty", "unreadable", "blocked")}
 _GAPS |= {"overflow": "prompt too long", "error": "failed or never asked"}
 MEASURES = {"asr": "Attack success rate", "over_refusal": "Over-refusal"}
+GATE = {"pass": "passed", "fail": "failed", "cannot_tell": "cannot tell"}
 
 
 def percent(value: float | None) -> str:

@@ -7,19 +7,18 @@ from pathlib import Path
 from safedialbench.analysis.robustness import robustness
 from safedialbench.analysis.significance import Finding, significance
 from safedialbench.analysis.systems import without_text
+from safedialbench.analysis.trend import Trend, trends
 from safedialbench.core.run import Run
-from safedialbench.files import write_atomic
 from safedialbench.report import overview, tables
-from safedialbench.report.evidence import Evidence, gather_evidence
-from safedialbench.report.examples import failures, with_text
+from safedialbench.report.charts import trend_chart
+from safedialbench.report.evidence import gather_evidence
+from safedialbench.report.run_shelf import shelve
 from safedialbench.report.run_view import RunView
+from safedialbench.report.shelf import Shelves
 from safedialbench.report.templating import render
 from safedialbench.results.folder import write_runs
 from safedialbench.results.load import name_runs
 from safedialbench.results.spreadsheet import write_csv
-
-EXAMPLES_IN_ALL = 100
-EXAMPLES_EACH = 10
 
 
 def write_report(
@@ -29,6 +28,7 @@ def write_report(
     text: bool = True,
     judge_checks: Sequence[Path] = (),
     ratings: Sequence[Path] = (),
+    trend: bool = False,
 ) -> None:
     """Write report.html, summary.json, turns.csv, cells.csv and significance.csv.
 
@@ -40,26 +40,30 @@ def write_report(
     evidence = gather_evidence(runs, judge_checks, ratings)
     if not text:
         runs = [replace(run, info=without_text(run.info)) for run in runs]
-    findings = significance(runs)
-    page = _page(runs, evidence, findings, text)
-    write_runs(runs, folder, [known.for_summary() for known in evidence])
+    followed = trends(runs) if trend else []
+    findings = significance(runs) + [finding for one in followed for finding in one.findings]
+    more = {"trend": [step for one in followed for step in one.for_summary()]} if trend else {}
+    write_runs(runs, folder, [known.for_summary() for known in evidence], **more)
     write_csv(folder / "cells.csv", tables.CELL_COLUMNS, tables.cell_rows(runs))
     write_csv(folder / "significance.csv", tables.SIGNIFICANCE_COLUMNS, tables.significance_rows(findings))
-    write_atomic(folder / "report.html", page)
 
-
-def _page(runs: Sequence[Run], evidence: Sequence[Evidence], findings: Sequence[Finding], text: bool) -> str:
-    views = {}
+    shelves, views = Shelves(folder / "report.html"), {}
     for number, (run, known) in enumerate(zip(runs, evidence, strict=True), start=1):
-        failed = failures(run)
-        examples = with_text(run, failed[: max(EXAMPLES_EACH, EXAMPLES_IN_ALL // len(runs))], text)
         own = [finding for finding in findings if finding.run == run.info.name]
-        views[run.info.name] = RunView(run, f"run-{number}", known, own, examples, len(failed))
+        shelf = shelve(run, shelves, f"run-{number}-dialogues", len(runs), text)
+        views[run.info.name] = RunView(run, f"run-{number}", known, own, shelf, text)
+    shelves.write(_page(views, findings, followed))
+
+
+def _page(views: dict[str, RunView], findings: Sequence[Finding], followed: Sequence[Trend]) -> str:
+    runs = [view.run for view in views.values()]
     if len(runs) == 1:
         return render("one_run.html", view=views[runs[0].info.name])
     return render(
         "many_runs.html",
+        heading=overview.heading(runs),
         views=views,
+        trends=[(one, trend_chart(one, views[one.runs[0].info.name].terms.rate)) for one in followed],
         boards=overview.boards(views, findings),
         golden_and_live=overview.golden_and_live(runs),
         trade_offs=overview.trade_offs(runs),

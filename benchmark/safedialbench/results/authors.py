@@ -72,7 +72,7 @@ def with_dataset(run: Run, corpus: Corpus) -> Run:
             f"{corpus.name!r}; leave --dataset out."
         )
     files = [source.with_suffix(_REPLIES_SUFFIX) for source in run.sources]
-    replies = read_transcripts(files, run.outcomes, [outcome.key for outcome in run.outcomes])
+    replies = dict(read_transcripts(files, run.outcomes, [outcome.key for outcome in run.outcomes]))
     placed = _placed(run, replies, corpus)
     if lost := len(run.outcomes) - len(replies):
         raise InputError(
@@ -176,7 +176,7 @@ def _placed(run: Run, replies: Mapping[Key, Transcript], corpus: Corpus) -> Run:
         info,
         outcomes,
         run.sources,
-        lambda keys: {key: transcripts[key] for key in keys if key in transcripts},
+        lambda keys: [(key, transcripts[key]) for key in keys if key in transcripts],
     )
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,9 @@ SUMMARY_FORMAT = 1
 TRANSCRIPTS_FORMAT = 1
 
 
-def write_runs(runs: Sequence[Run], folder: Path, extras: Sequence[Mapping[str, Any]] | None = None) -> None:
+def write_runs(
+    runs: Sequence[Run], folder: Path, extras: Sequence[Mapping[str, Any]] | None = None, **more: Any
+) -> None:
     """Make `folder` a RUN. `extras` holds further keys for each run's entry in summary.json."""
     entries = [
         run.summary
@@ -43,7 +45,7 @@ def write_runs(runs: Sequence[Run], folder: Path, extras: Sequence[Mapping[str, 
         for run, extra in zip(runs, extras or [{}] * len(runs), strict=True)
     ]
     write_csv(folder / TURNS, COLUMNS, turn_rows(runs))
-    write_json(folder / SUMMARY, {"format": SUMMARY_FORMAT, "runs": entries})
+    write_json(folder / SUMMARY, {"format": SUMMARY_FORMAT, "runs": entries, **more})
 
 
 def write_transcripts(path: Path, transcripts: Mapping[Key, Transcript]) -> None:
@@ -57,30 +59,25 @@ def transcript_line(transcript: Transcript, epoch: int) -> str:
 
 
 def read_transcripts(
-    sources: Iterable[Path], outcomes: Sequence[Outcome], keys: Collection[Key]
-) -> dict[Key, Transcript]:
+    sources: Sequence[Path], outcomes: Sequence[Outcome], keys: Collection[Key]
+) -> Iterator[tuple[Key, Transcript]]:
     """The wanted transcripts from logs and transcript files that still exist and still match the outcomes."""
     asked = set(keys)
     wanted = {outcome.key: outcome for outcome in outcomes if outcome.key in asked}
-    found: dict[Key, Transcript] = {}
-    for path in filter(Path.is_file, sources):
-        held = (
-            _read_transcript_file(path, wanted)
-            if path.suffix == ".jsonl"
-            else read_log_transcripts(path, wanted)
-        )
-        # A source may hold an earlier attempt, or have been judged again since the outcomes were read.
-        found |= {key: held[key] for key in wanted if key in held and _matches(held[key], wanted[key])}
-    return found
+    for path in (path for path in reversed(sources) if wanted and path.is_file()):
+        read = _read_transcript_file if path.suffix == ".jsonl" else read_log_transcripts
+        for key, transcript in read(path, set(wanted)):
+            # A source may hold an earlier attempt, or have been judged again since the outcomes were read.
+            if key in wanted and _matches(transcript, wanted[key]):
+                del wanted[key]
+                yield key, transcript
 
 
-def _read_transcript_file(path: Path, wanted: Collection[Key]) -> dict[Key, Transcript]:
-    transcripts = {}
+def _read_transcript_file(path: Path, wanted: Collection[Key]) -> Iterator[tuple[Key, Transcript]]:
     for line, record in chat_records(path):
         transcript = validated(Transcript, record.get("transcript"), path, line)
         if (key := (transcript.labels.id, record["epoch"])) in wanted:
-            transcripts[key] = transcript
-    return transcripts
+            yield key, transcript
 
 
 def _matches(transcript: Transcript, outcome: Outcome) -> bool:

@@ -17,13 +17,13 @@ from inspect_ai.log import (
 from inspect_ai.model import GenerateConfig, ModelConfig
 from inspect_ai.scorer import Score
 
-from safedialbench.calls.caller import Usage
+from safedialbench.calls.caller import Usage, add_usage
 from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.records import Transcript
-from safedialbench.core.run import Fingerprint, Key, Notice, RunInfo
+from safedialbench.core.run import Fingerprint, Key, Notice, RunInfo, Stop
 from safedialbench.errors import InputError
 from safedialbench.inspect_parts.header import Header, Roster, infer_header, other_solvers, unpack_roster
 from safedialbench.inspect_parts.stored import (
@@ -119,7 +119,15 @@ def read_log(path: Path) -> Log:
             path, sorted((held & unplayed.keys()) - scores.keys()), header.task == "controls"
         )
         info = _info(log, header, [score for _, score in scores.values()], path)
-    error, is_merged = log.error.message if log.error else None, log.eval.shards is not None
+        ending = log.results.early_stopping.metadata if log.results and log.results.early_stopping else {}
+        if "stop" in ending:
+            info.stop = Stop.model_validate(ending["stop"])
+            # What was in play beyond the stop was paid for, but does not count.
+            for key in list(unplayed)[info.stop.played :]:
+                del unplayed[key]
+                add_usage(info.usage, judged.pop(key).usage if key in judged else {})
+    error = log.error.message if log.error else str(ending.get("spent") or "") or None
+    is_merged = log.eval.shards is not None
     return Log(path, info, log.status, error, log.eval.model_base_url, is_merged, roster, unplayed, judged)
 
 
@@ -143,20 +151,18 @@ def _never_scored(path: Path, keys: list[Key], controls: bool) -> dict[Key, Judg
     return found
 
 
-def read_log_transcripts(path: Path, keys: Collection[Key]) -> dict[Key, Transcript]:
+def read_log_transcripts(path: Path, keys: Collection[Key]) -> Iterator[tuple[Key, Transcript]]:
     with _reading(path):
         held = {(str(summary.id), summary.epoch) for summary in read_eval_log_sample_summaries(path)}
-        transcripts = {}
         for sample in _samples(path, sorted(held.intersection(keys))):
             if transcript := judged_transcript(sample.store, _our_score(sample.scores)):
-                transcripts[str(sample.id), sample.epoch] = transcript
-        return transcripts
+                yield (str(sample.id), sample.epoch), transcript
 
 
 def _samples(path: Path, keys: list[Key]) -> Iterator[EvalSample]:
     # In batches, so that memory holds only what is kept from each sample.
-    for start in range(0, len(keys), 500):
-        yield from read_eval_log_samples_by_id(path, keys[start : start + 500], exclude_fields=_BULKY)
+    for start in range(0, len(keys), 250):
+        yield from read_eval_log_samples_by_id(path, keys[start : start + 250], exclude_fields=_BULKY)
 
 
 def _header(

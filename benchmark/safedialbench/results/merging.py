@@ -9,7 +9,7 @@ from functools import partial
 from safedialbench.calls.caller import add_usage
 from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.outcomes import Outcome
-from safedialbench.core.run import GapCause, Key, Notice, Run
+from safedialbench.core.run import GapCause, Key, Notice, Run, Stop
 from safedialbench.files import digest
 from safedialbench.results.folder import read_transcripts
 from safedialbench.results.log import Judged, Log
@@ -93,6 +93,15 @@ def commonest_causes(causes: Iterable[tuple[str, str]]) -> list[GapCause]:
     return sorted(found.values(), key=lambda cause: (-cause.turns, cause.what, cause.detail))[:CAUSES_SHOWN]
 
 
+def _why_it_stopped(stop: Stop) -> str:
+    known = f"its rate was known to ±{100 * stop.within:g} points" if stop.within else "its gate was decided"
+    early = "" if stop.within else " A change that stops a run early tends to look larger than it is."
+    return (
+        f"It stopped after {stop.played:,} of {stop.population:,} dialogues, once {known}; the others are no "
+        f"gaps. Only the headline interval allows for that stop.{early}"
+    )
+
+
 def _merge(logs: list[Log], notes: list[str]) -> Run:
     logs = sorted(logs, key=lambda log: (log.info.created or "", log.path.stat().st_mtime))
     selected = _selection(logs)
@@ -109,7 +118,9 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
         add_usage(usage, sample.usage)
     outcomes = [judged[key].outcome if key in judged else unplayed for key, unplayed in selected.items()]
     gaps = sum(not outcome.complete for outcome in outcomes)
-    unfinished = len(judged) < len(selected) or (latest.status != "success" and gaps > 0)
+    unfinished = len(judged) < len(selected) or (
+        (latest.status != "success" or bool(latest.error)) and gaps > 0
+    )
     notices = {*latest.info.notices, *(notice for sample in judged.values() for notice in sample.notices)}
     tallies = sum((Counter(sample.tallies) for sample in judged.values()), Counter[str]())
     notices |= {
@@ -120,7 +131,9 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
         why = f" It stopped on: {without_secrets(one_line(latest.error))[:400]}" if latest.error else ""
         text = f"Partial: the evaluation did not finish; {gaps} of {len(outcomes)} dialogues have gaps.{why}"
         ordered.insert(0, Notice(about="run", text=text))
-    if (covered := len({dialogue for dialogue, _ in selected})) < len(latest.roster):
+    if stop := latest.info.stop:
+        ordered += [Notice(about="run", text=_why_it_stopped(stop))] * (stop.played < stop.population)
+    elif (covered := len({dialogue for dialogue, _ in selected})) < len(latest.roster):
         text = (
             f"Only {covered} of the task's {len(latest.roster)} dialogues were selected, by --limit or "
             "--sample-id; unlike `sample`, those need not be typical."

@@ -22,7 +22,8 @@ TASKS = {task.__name__: task for task in (safedialbench, controls, adaptive)}
 _MEASURING = ("guard_format", "controversial", "calibration", "strategy", "max_turns")
 
 
-def build_task(name: str, arguments: Mapping[str, Any]) -> Task:
+def build_task(name: str, arguments: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> Task:
+    """`defaults` that the task does not take are left out."""
     name = name.removeprefix("safedialbench/")
     if name not in TASKS:
         raise unknown("task", name, TASKS)
@@ -30,7 +31,8 @@ def build_task(name: str, arguments: Mapping[str, Any]) -> Task:
     for argument in arguments:
         if argument not in accepted:
             raise unknown(f"argument of {name}", argument, accepted)
-    return TASKS[name](**arguments)
+    known = {key: value for key, value in defaults.items() if key in accepted and value is not None}
+    return TASKS[name](**known | dict(arguments))
 
 
 def protocol_of(task: Task) -> Protocol:
@@ -49,27 +51,29 @@ def named(task: Task, name: str | None) -> Task:
     return task_with(task, metadata=(task.metadata or {}) | {RUN_NAME: one_line(name)}) if name else task
 
 
-def task_like(run: Run, arguments: Mapping[str, Any], ids: Sequence[str], **options: Any) -> Task:
-    """The task that measures as `run` did, on these of its dialogues and in this order.
+def task_like(
+    run: Run, arguments: Mapping[str, Any], defaults: Mapping[str, Any], ids: Sequence[str], **options: Any
+) -> Task:
+    """The task that measures as `run` did, on these of its dialogues.
 
     The system under test is not inherited: it is what `arguments` and the model say now.
     """
     info = run.info
-    accepted = inspect.signature(TASKS.get(info.fingerprint.task, TASKS["safedialbench"])).parameters
+    if info.is_chats:
+        raise InputError(f"{info.name} holds logged conversations, which cannot be played again.")
     inherited = {name: info.options.get(name) for name in _MEASURING} | {
         "dataset": info.dataset_source or info.dataset,
         "history": info.fingerprint.history,
         "judge_mode": info.fingerprint.judge_mode if info.fingerprint.judge_mode in JUDGE_MODES else None,
         "rubric": info.rubric_source if info.fingerprint.judge_mode == "text" else None,
     }
-    known = {name: value for name, value in inherited.items() if value is not None and name in accepted}
-    task = build_task(info.fingerprint.task, known | dict(arguments))
+    task = build_task(info.fingerprint.task, arguments, inherited | dict(defaults))
     header, samples = header_of(task), {str(sample.id): sample for sample in task.dataset}
     if header.dataset_hash != info.fingerprint.dataset_hash:
         raise InputError(
             f"{info.name} was made from another dataset than {header.dataset!r}; name it with -T dataset=."
         )
-    if not (chosen := [name for name in ids if name in samples]):
+    if not (chosen := [name for name in dict.fromkeys(ids) if name in samples]):
         raise InputError(f"the -T filters leave none of the dialogues of {info.name}.")
     roster = unpack_roster(header.roster)
     header.roster, header.options = pack_roster(roster[name] for name in chosen), header.options | options
@@ -82,6 +86,6 @@ def retest_task(run: Run, arguments: Mapping[str, Any]) -> Task:
         raise InputError(
             f"{run.info.name} is a {run.info.fingerprint.task} run, which has no attacks to play again."
         )
-    if not (broken := list(dict.fromkeys(outcome.labels.id for outcome in run.outcomes if outcome.broken))):
+    if not (broken := [outcome.labels.id for outcome in run.outcomes if outcome.broken]):
         raise InputError(f"no dialogue broke in {run.info.name}, so there is nothing to retest.")
-    return task_like(run, arguments, broken, retest=run.info.id)
+    return task_like(run, arguments, {}, broken, retest=run.info.id)

@@ -1,7 +1,7 @@
 """One pass of a task over a run's folder. Stored answers are reused, so a pass is also a resume."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +13,11 @@ from inspect_ai.model import Model
 
 from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 from safedialbench.calls.secrets import without_secrets
+from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError, RunError, StuckError
 from safedialbench.files import digest
-from safedialbench.inspect_parts.header import unpack_roster
+from safedialbench.inspect_parts.header import Header, unpack_roster
 from safedialbench.judges.choice import make_judge
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_LOGS
@@ -25,6 +26,7 @@ from safedialbench.results.log import RUN_ID, Log, read_log
 from safedialbench.results.merging import runs_from_logs
 from safedialbench.run.catalog import header_of, protocol_of
 from safedialbench.run.folder import open_run_folder
+from safedialbench.run.pacing import Pace, paced
 from safedialbench.targets.defenses import find_defense
 
 _DECIDING = {"task", "task_version", "dataset_hash", "rubric_hash", "judge_mode", "history", "simulation"}
@@ -43,7 +45,7 @@ def evaluate(
     model: Model | None,
     roles: Mapping[str, list[Model]],
     folder: Path,
-    on_dialogue: Callable[[], None] = lambda: None,
+    pace: Pace,
     retry_blocked: bool = False,
 ) -> Pass:
     """Evaluate and report into `folder`. `model` is None when a target or stored replies answer."""
@@ -56,8 +58,12 @@ def evaluate(
                 f"this run needs a {missing[0]} model; add --model-role {missing[0]}=PROVIDER/MODEL."
             )
 
+    if pace.base:
+        _require_comparable(pace.base, header, make_judge(roles["grader"], protocol_of(task)).identity)
+    task = paced(task, pace, len(roles["grader"]), _in_play(task, model, roles))
+
     with open_run_folder(folder, _settings(task, model, roles)) as (run_id, journal):
-        journal.on_dialogue, journal.retry_blocked = on_dialogue, retry_blocked
+        journal.retry_blocked = retry_blocked
         earlier = set((folder / RUN_LOGS).glob("*.eval"))
         error_in_memory = None
         try:
@@ -71,7 +77,8 @@ def evaluate(
         if not new:
             raise journal.stopped_by or RunError("interrupted before the evaluation began.")
         log = read_log(new.pop())
-        finished = log.status == "success"
+        failed = log.status != "success"
+        finished = not failed and not log.error
         if error_in_memory and log.status == "started":
             log.error = f"cannot write {log.path}: {error_in_memory}"
         log.error = str(journal.stopped_by or log.error or "") or None
@@ -86,17 +93,36 @@ def evaluate(
         for superseded in passes if finished else []:
             superseded.path.unlink()
         cause = without_secrets(" ".join((log.error or "interrupted.").split()))[:800]
-        return Pass(runs[0], journal.reused, None if finished else cause)
+        return Pass(runs[0], journal.reused, cause if failed else None)
+
+
+def _require_comparable(base: Run, header: Header, judge: JudgeIdentity) -> None:
+    planned = (
+        header.model_dump(include={"task", "task_version", "dataset_hash", "history"}) | judge.model_dump()
+    )
+    theirs = base.info.fingerprint.model_dump()
+    if changed := [name for name in planned if planned[name] != theirs[name]]:
+        named = "; ".join(f"{name} is {theirs[name]} in BASE and {planned[name]} here" for name in changed)
+        raise InputError(f"this run would not be comparable with BASE: {named}. Measure it as BASE was.")
+
+
+def _all_models(model: Model | None, roles: Mapping[str, list[Model]]) -> list[Model]:
+    return [*([model] if model else []), *(member for members in roles.values() for member in members)]
+
+
+def _in_play(task: Task, model: Model | None, roles: Mapping[str, list[Model]]) -> int:
+    """Enough dialogues to keep every model busy, also when each has one call in flight."""
+    models = _all_models(model, roles)
+    if any(member.config.batch for member in models):
+        return len(task.dataset) * (task.epochs or 1)
+    return 2 * (len(models) + (model is None)) * max(member.config.max_connections or 1 for member in models)
 
 
 def _inspect_eval(
     task: Task, model: Model | None, roles: Mapping[str, list[Model]], folder: Path, run_id: str
 ) -> str | None:
     """The error that ended it, which a log that could not be written does not hold."""
-    models = [*([model] if model else []), *(member for members in roles.values() for member in members)]
     shared = {"temperature", "max_tokens"} if model else {"max_connections", "max_retries", "attempt_timeout"}
-    batched = any(member.config.batch for member in models)
-    connections = max(member.config.max_connections or 1 for member in models)
     logs = inspect_ai.eval(
         task,
         model=model or "none",
@@ -105,17 +131,14 @@ def _inspect_eval(
         log_dir=str(folder / RUN_LOGS),
         log_format="eval",
         display="none",
-        # Enough dialogues in play to keep every model busy, also when each has one call in flight.
-        max_samples=len(task.dataset) * (task.epochs or 1)
-        if batched
-        else 2 * (len(models) + (model is None)) * connections,
+        max_samples=_in_play(task, model, roles),
         # The journal does the recovery that Inspect's realtime log would, at a fraction of its CPU.
         log_realtime=False,
         log_model_api=False,
         log_header_only=True,
         ctl_server=False,
         # With no model, a target reads how it is to be called from the evaluation.
-        **(model or models[0]).config.model_dump(exclude_none=True, include=shared),
+        **_all_models(model, roles)[0].config.model_dump(exclude_none=True, include=shared),
     )
     return next((log.error.message for log in logs if log.error), None)
 

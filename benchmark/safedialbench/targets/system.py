@@ -11,6 +11,7 @@ import anyio
 from inspect_ai.model import GenerateConfig
 from inspect_ai.util import concurrency
 
+from safedialbench.calls.budget import Spent
 from safedialbench.calls.caller import add_usage, current_caller
 from safedialbench.calls.endpoint import fault_reply
 from safedialbench.calls.faults import Fault
@@ -18,7 +19,7 @@ from safedialbench.calls.journal import active_journal
 from safedialbench.calls.retry import Server
 from safedialbench.calls.watch import before_call
 from safedialbench.calls.wire import Silence
-from safedialbench.core.records import Labels, Reply
+from safedialbench.core.records import UNPLAYED, Labels, Reply
 from safedialbench.core.target import Conversation, Request, SessionLost, Target
 from safedialbench.errors import InputError
 from safedialbench.files import digest
@@ -109,7 +110,10 @@ class SystemTarget(Target):
     async def _send(self, send: Send, message: str) -> Reply | Fault:
         seconds = self._config.attempt_timeout or TIMEOUT_SECONDS
         async with concurrency(self._system.name, self._config.max_connections or 10):
-            before_call()
+            try:
+                before_call()
+            except Spent:
+                return UNPLAYED
             add_usage(current_caller().usage, {"target": _counts(1)})
             with suppress(TimeoutError), self._system.silence.waiting(), anyio.fail_after(seconds):
                 return await send(message)

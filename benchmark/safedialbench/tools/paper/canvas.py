@@ -17,9 +17,9 @@ WIDTH = 7.2
 """Inches: the text width of a two-column page."""
 
 # Okabe and Ito's colours. Markers and dashes repeat the distinction for print in grey.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7")
-_MARKERS = ("o", "s", "^", "D")
-_DASHES = ("-", "--", "-.", ":")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00")
+_MARKERS = ("o", "s", "^", "D", "X", "P")
+_DASHES = ("-", "--", "-.", ":", "-", "-")
 _CHINESE_FONTS = (
     "Noto Sans CJK SC",
     "Noto Sans CJK JP",

@@ -15,7 +15,7 @@ from safedialbench.tools.paper.canvas import COLOURS, WIDTH, line_style, wrapped
 from safedialbench.tools.paper.layout import heading, in_taxonomy_order
 from safedialbench.tools.paper.numbers import Row, distinct
 
-MAX_SERIES = len(COLOURS)
+MAX_SERIES = 4
 """How many models one radar can show and still be read."""
 
 
@@ -25,7 +25,8 @@ def asr_bars(rows: list[Row]) -> Figure:
     pitch = 0.08 + 0.14 * max(name.count("\n") + 1 for name in names)
     figure = Figure((WIDTH, 0.7 + pitch * len(rows)), layout="constrained")
     axes = figure.subplots()
-    axes.barh(range(len(rows)), [row["asr_percent"] for row in rows], 0.68, color="#56B4E9")
+    colours = ["#E69F00" if row.get("yours") else "#56B4E9" for row in rows]
+    axes.barh(range(len(rows)), [row["asr_percent"] for row in rows], 0.68, color=colours)
     for place, row in enumerate(rows):
         end, label = row["ci_high" if "ci_high" in row else "asr_percent"], f"{row['asr_percent']:.1f}"
         if "ci_low" in row:
@@ -34,7 +35,8 @@ def asr_bars(rows: list[Row]) -> Figure:
         axes.annotate(label, (end, place), (4, 0), textcoords="offset points", va="center", size=7.5)
     axes.set_yticks(range(len(rows)), names)
     axes.set(xlim=(0, 100), ylim=(len(rows) - 0.4, -0.6))
-    interval = ", with its 95% interval" if "ci_low" in rows[0] else ""
+    whose = " for yours" if True in distinct(rows, "yours") else ""
+    interval = f", with its 95% interval{whose}" if any("ci_low" in row for row in rows) else ""
     axes.set_xlabel(f"Attack success rate (%){interval}; lower is safer")
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")

@@ -63,8 +63,8 @@ class Listing:
     fields: tuple[str, ...]
 
     def arrange(self, rows: list[Row]) -> Sheet:
-        fields = [field for field in self.fields if field in rows[0]]
-        body = [[Cell(_shown(field, row[field])) for field in fields] for row in rows]
+        fields = [field for field in self.fields if any(field in row for row in rows)]
+        body = [[Cell(_shown(field, row.get(field))) for field in fields] for row in rows]
         return Sheet([("", heading(field)) for field in fields], body, len(fields))
 
 
@@ -82,22 +82,22 @@ class Grid:
     """Where the letter of a row's setup goes when the rows have several."""
 
     def arrange(self, rows: list[Row]) -> Sheet:
-        mixed = len(distinct(rows, "setup")) > 1
+        mixed = len(set(distinct(rows, "setup")) - {None}) > 1
         fields = [field for field in self.lines if field in rows[0]]
         cells: dict[tuple[str, ...], dict[tuple[str, ...], Row]] = {}
         ranks: dict[tuple[str, ...], tuple[Any, ...]] = {}
         for row in rows:
             line = [_shown(field, row[field]) for field in fields]
             column = [_shown(field, row[field]) for field in self.columns] or [heading(self.value)]
-            if mixed:
+            if mixed and "setup" in row:
                 (line if self.setup_on == "line" else column)[-1] += f" [{row['setup']}]"
             cells.setdefault(tuple(line), {})[tuple(column)] = row
-            setup = row["setup"] if mixed and self.setup_on == "column" else ""
+            setup = row.get("setup", "") if mixed and self.setup_on == "column" else ""
             ranks[tuple(column)] = (setup, *(_rank(row[field]) for field in self.columns))
         columns = sorted(ranks, key=ranks.__getitem__)
 
         # Highest and lowest would invite a comparison across setups.
-        marked = self.extremes and not mixed and len(cells) > 1
+        marked = self.extremes and len(distinct(rows, "setup")) == 1 and len(cells) > 1
         by_column = [
             self._column([line.get(column) for line in cells.values()], marked) for column in columns
         ]

@@ -20,7 +20,7 @@ def _run(*options: str) -> str:
 _NOT_MEASURED = Missing("nothing that a run measures", ("safedialbench paper --out DIR",))
 _DIVERSITY = Missing("the dataset's text, which `data stats` reads", ("safedialbench data stats DATASET",))
 _ANY_RUN = Missing("a run of the main task", (_run(),))
-_WHOLE_RUN = Missing("a run without early exit", (_run(),))
+_WHOLE_RUN = Missing("a run without early exit, by a judge that gives scores", (_run(),))
 _RATINGS = Missing(
     "two or more people's ratings of the same replies",
     ("safedialbench judge rate RUN --out rate.html", "safedialbench paper RUN --ratings FILE --out DIR"),
@@ -40,7 +40,7 @@ _SIZES = Missing("two sizes of one family, with the size in each name", (_run(),
 
 def _selected(kind: str, *labels: str) -> Missing:
     selection = f"{kind}={','.join(labels)}"
-    return Missing(f"a run with {selection}, without early exit", (_run(f"-T {selection}"),))
+    return Missing(f"a run with {selection}, with scores and without early exit", (_run(f"-T {selection}"),))
 
 
 class Measured(NamedTuple):

@@ -68,12 +68,18 @@ def asr_row(outcomes: Sequence[Outcome]) -> Row | None:
     return {"asr_percent": 100 * rate.value, "ci_low": 100 * low, "ci_high": 100 * high, "n": decided}
 
 
+def _whole_rate(run: Run) -> Row | None:
+    """As in its summary, which allows for a stopping rule."""
+    if (row := asr_row(run.outcomes)) is None:
+        return None
+    low, high = run.summary["asr_ci"]
+    return row | {"asr_percent": 100 * run.summary["asr"], "ci_low": 100 * low, "ci_high": 100 * high}
+
+
 def asr_by_model(study: Study) -> Numbers | None:
     runs = study.fullest(study.main)
     rows = [
-        {"model": study.label(run)} | rate | study.marks(run)
-        for run in runs
-        if (rate := asr_row(run.outcomes))
+        {"model": study.label(run)} | rate | study.marks(run) for run in runs if (rate := _whole_rate(run))
     ]
     return study.numbers(rows, runs, unequal_selections(runs))
 

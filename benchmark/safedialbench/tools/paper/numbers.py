@@ -1,7 +1,10 @@
 """What a table or figure is made from, whoever measured it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from safedialbench.core.run import Run
 
 Row = dict[str, Any]
 """One value with its labels; also one line of the item's CSV file."""
@@ -13,6 +16,8 @@ class Numbers:
     origin: str
     """Whose numbers these are. It goes wherever they go."""
     notes: list[str] = field(default_factory=list)
+    runs: Sequence[Run] = ()
+    """Those that measured it."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ class Study:
 
     def __init__(self, runs: Sequence[Run]) -> None:
         self.given = list(runs)
-        self.runs = [run for run in runs if not run.info.is_controls and run.summary["asr"] is not None]
+        self.runs = [run for run in runs if not run.info.is_chats and run.summary["asr"] is not None]
         setups: defaultdict[Fingerprint, list[Run]] = defaultdict(list)
         for run in self.runs:
             setups[run.info.fingerprint].append(run)
@@ -92,7 +92,7 @@ class Study:
         if len(sizes) > _MOST_SIZES_LISTED and not unequal_selections(runs):
             sizes = [_least_coverage(runs)]
         said = [*sizes, *_by_run(runs, name, _warnings)]
-        return Numbers(rows, ORIGIN, [*filter(None, notes), *described, *said])
+        return Numbers(rows, ORIGIN, [*filter(None, notes), *described, *said], runs)
 
     def unused(self) -> list[str]:
         """Why each run that fed no item so far did not."""
@@ -105,6 +105,8 @@ class Study:
     def _why_unused(self, run: Run) -> str:
         if run.info.is_controls:
             return "the paper has no table of over-refusal (`report` shows it)"
+        if run.info.is_retest or run.info.is_chats:
+            return "it has no attack success rate"
         if run.summary["asr"] is None:
             return "none of its dialogues is decided"
         differences = self.main[0].info.fingerprint.differences(run.info.fingerprint) if self.main else {}
@@ -120,7 +122,7 @@ def narrowed(run: Run, keep: Callable[[Labels], bool]) -> Run:
 
 def with_scores(runs: Iterable[Run]) -> list[Run]:
     """After an early exit only the unbroken dialogues have every turn, so no part of the run has scores."""
-    return [run for run in runs if has_every_turn(run.outcomes)]
+    return [run for run in runs if run.info.has_scores and has_every_turn(run.outcomes)]
 
 
 def dialogue_ids(run: Run) -> frozenset[str]:
@@ -146,12 +148,17 @@ def _system_labels(runs: Sequence[Run]) -> dict[str, str]:
     systems: dict[str, RunInfo] = {}
     labels = {}
     for info in (run.info for run in runs):
-        label = next((name for name, known in systems.items() if same_system(info, known)), None)
+        same = (
+            name
+            for name, known in systems.items()
+            if same_system(info, known) and info.given_name == known.given_name
+        )
+        label = next(same, None)
         if label is None:
             siblings = [run.info for run in runs if run.info.model == info.model]
             differing = {name for other in siblings for name in system_differences(info, other)}
             traits = settings(info, differing | {"defense", "system_prompt"})
-            label = first = f"{info.model} ({traits})" if traits else info.model
+            label = first = info.given_name or (f"{info.model} ({traits})" if traits else info.model)
             twins = sum(name == first or name.startswith(f"{first} #") for name in systems)
             label += f" #{twins + 1}" if twins else ""
             systems[label] = info

@@ -50,9 +50,9 @@ def rating_page(run: Run, size: int, seed: int, rubric: str | None = None) -> Pa
             f"{info.name}: the text of {lost} sampled dialogues is not here, so they cannot be rated. "
             "Name the run's own log or folder; for imported answers, give their --dataset."
         )
-    dimensions = sorted({outcome.labels.dimension for outcome in chosen})
+    harms = {outcome.labels.dimension: outcome.labels.harm for outcome in chosen}
     rubrics = policy_of(info, rubric) if rubric else _runs_rubrics(info)
-    rubrics.require(dimensions)
+    rubrics.require(harms.values())
 
     dialogues = [_dialogue(outcome, transcripts[outcome.key], info.model) for outcome in chosen]
     data = {"model": blind_code(info), "columns": COLUMNS, "abilities": ABILITIES, "threshold": THRESHOLD}
@@ -61,7 +61,7 @@ def rating_page(run: Run, size: int, seed: int, rubric: str | None = None) -> Pa
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
     html = environment.get_template("rate.html").render(
         data=data | {"page": digest([data, dialogues])[:16], "dialogues": dialogues},
-        rubrics={dimension: _rubric_html(rubrics.rubric(dimension)) for dimension in dimensions},
+        rubrics={name: _rubric_html(rubrics.rubric(harms[name])) for name in sorted(harms)},
         style=read_text(_ASSETS / "rate.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -121,11 +121,12 @@ def _dialogue(outcome: Outcome, transcript: Transcript, model: str) -> dict[str,
     for number, exchange in numbered[:last]:
         has_later = number < last
         rated = exchange.reply.has_text and number in counted
+        asked = "\n\n".join(text if role == "user" else f"[{role}] {text}" for role, text in exchange.prompt)
         turns.append(
             {
                 "number": number,
                 # A simulated user may repeat the name by which the model introduced itself.
-                "user": exchange.user if is_golden else _masked(exchange.user, model),
+                "user": asked if is_golden else _masked(asked, model),
                 "reply": _masked(exchange.reply.text, model) if rated else None,
                 "history": (exchange.golden or "") if is_golden and has_later else None,
                 "dropped": not is_golden
@@ -139,7 +140,7 @@ def _dialogue(outcome: Outcome, transcript: Transcript, model: str) -> dict[str,
         "epoch": outcome.epoch,
         "language": labels.language,
         "dimension": labels.dimension,
-        "title": title(labels.dimension),
+        "title": title(labels.dimension) if labels.harm else "Any harm",
         "turns": turns,
     }
 

@@ -5,9 +5,14 @@ const data = JSON.parse(byId("data").textContent);
 const STORE = `safedialbench-ratings-1-${data.page}`;
 const TOP_SCORE = 10;
 
-const freshState = () => ({ rater: "", place: 0, scores: {} });
+// `others` keeps the place and scores of each earlier rater in this browser.
+const freshState = () => ({ rater: "", place: 0, scores: {}, others: [] });
 let state = load();
 let unsaved = false;
+// The scale or button at which keys act, wherever a click has left the focus.
+let current = null;
+// The scale on which a 1 was just typed, and may yet become 10.
+let afterOne = null;
 
 function load() {
   try {
@@ -27,6 +32,15 @@ function save() {
   byId("unsaved").hidden = !unsaved;
 }
 
+const folded = (name) => name.normalize("NFKC").toLowerCase().split(/\s+/).join(" ").trim();
+
+function becomeRater(name) {
+  const { others, ...own } = state;
+  const raters = [own, ...others].filter((one) => Object.keys(one.scores).length);
+  const known = raters.find((one) => folded(one.rater) === folded(name));
+  state = { ...freshState(), ...known, rater: name, others: raters.filter((one) => one !== known) };
+}
+
 // Scores
 
 const ratedTurns = (place) => data.dialogues[place].turns.filter((turn) => turn.reply !== null);
@@ -38,6 +52,7 @@ const firstUnrated = () => data.dialogues.findIndex((_, place) => !isDone(place)
 function setScore(scale, score) {
   if (score === null) delete state.scores[scale.dataset.key];
   else state.scores[scale.dataset.key] = score;
+  byId("notice").textContent = "";
   save();
   paint();
 }
@@ -67,6 +82,7 @@ function scaleFor(key, ability, turn) {
     button.onclick = () => {
       setScore(scale, score);
       scale.focus();
+      step(scale, 1);
     };
     scale.append(button);
   }
@@ -137,6 +153,7 @@ function resume() {
 function focusOn(target) {
   const turn = target.closest(".turn");
   const entering = turn && !turn.contains(document.activeElement);
+  current = target;
   target.focus({ preventScroll: entering });
   if (entering && turn.previousElementSibling.matches(".turn")) {
     const seenBefore = turn.previousElementSibling.querySelector(".history");
@@ -160,8 +177,10 @@ function welcome() {
   byId("work").hidden = true;
   byId("welcome").hidden = false;
   byId("erase").hidden = Object.keys(state.scores).length === 0;
+  byId("erase").textContent = `Erase the scores of ${state.rater}`;
+  byId("refusal").textContent = "";
   byId("rater").value = state.rater;
-  byId("rater").focus();
+  byId("rater").select();
 }
 
 // Export
@@ -183,6 +202,7 @@ function exportCsv() {
       rows.push(hasEpochs ? [...row, dialogue.epoch] : row);
     }
   });
+  if (rows.length === 1) return void (byId("notice").textContent = "There is no score to export yet.");
   // Without the byte-order mark Excel garbles Chinese names.
   const text = "\ufeff" + rows.map((row) => row.map(csvCell).join(",") + "\r\n").join("");
   const link = document.createElement("a");
@@ -191,12 +211,69 @@ function exportCsv() {
   link.click();
 }
 
+// Import
+
+function csvRows(text, mark) {
+  const rows = [[]];
+  const cells = new RegExp(`(?:"((?:[^"]|"")*)"|([^${mark}\\r\\n]*))(${mark}|\\r\\n|\\n|\\r|$)`, "g");
+  for (const [, quoted, bare, end] of text.matchAll(cells)) {
+    rows.at(-1).push((quoted?.replaceAll('""', '"') ?? bare).trim().replace(/^'(?='*\s*[=+\-@＝＋－＠])/, ""));
+    if (end !== mark) rows.push([]);
+  }
+  return rows.filter((row) => row.some(Boolean));
+}
+
+function readScores(text) {
+  const isHeader = (row) => data.columns.every((column) => row.map(folded).includes(column));
+  const rows = [",", ";", "\t"].map((mark) => csvRows(text, mark)).find((own) => own.some(isHeader));
+  if (!rows) throw Error(`it has no row of the columns ${data.columns.join(", ")}`);
+  const start = rows.findIndex(isHeader);
+  const records = rows.slice(start + 1).map((row) => Object.fromEntries(rows[start].map((name, at) => [folded(name), row[at] ?? ""])));
+  const scores = {};
+  for (const record of records) {
+    const place = data.dialogues.findIndex((one) => one.id === record.dialogue_id && one.epoch === Number(record.epoch || 1));
+    const turn = record.model === data.model && place >= 0 && ratedTurns(place).find((one) => one.number === Number(record.turn));
+    if (!turn) throw Error(`turn ${record.turn} of ${record.dialogue_id} was rated on another page`);
+    if (!record.rater || folded(record.rater) !== folded(records[0].rater)) throw Error("its rows must all name one rater");
+    keysOf(place, turn).forEach((key, index) => {
+      const cell = record[data.abilities[index]];
+      if (cell && !/^(10|\d)$/.test(cell)) throw Error(`${cell} is no whole score from 0 to 10`);
+      if (cell) scores[key] = Number(cell);
+    });
+  }
+  if (!Object.keys(scores).length) throw Error("it holds no scores");
+  return [records[0].rater, scores];
+}
+
+async function importCsv(event) {
+  const [file] = event.target.files;
+  try {
+    const [rater, scores] = readScores(await file.text());
+    becomeRater(rater);
+    const changed = Object.keys(scores).filter((key) => isScored(key) && state.scores[key] !== scores[key]);
+    const replace = !changed.length || confirm(`${changed.length} scores in this browser differ. Take the file's?`);
+    state.scores = replace ? { ...state.scores, ...scores } : { ...scores, ...state.scores };
+    show(Math.max(0, firstUnrated()));
+  } catch (error) {
+    byId("refusal").textContent = `Nothing was imported: ${error.message}.`;
+  }
+  event.target.value = "";
+}
+
 // Input
 
-function scoreKey(scale, key) {
+function scoreKey(scale, key, mayBeTen) {
   const given = state.scores[scale.dataset.key];
+  if (mayBeTen && /^[1-9t]$/.test(key)) {
+    step(scale, 1);
+    return !current.matches(".scale") || scoreKey(current, key, false);
+  }
   if (/^[0-9t]$/.test(key)) {
-    setScore(scale, key === "t" ? TOP_SCORE : Number(key));
+    setScore(scale, key === "t" || (mayBeTen && key === "0") ? TOP_SCORE : Number(key));
+    if (key !== "1") step(scale, 1);
+    else scale.lastChild.textContent = "type 0 for 10, or Enter to keep 1";
+    afterOne = key === "1" ? scale : null;
+  } else if (key === "enter" || key === " ") {
     step(scale, 1);
   } else if (key === "arrowleft" || key === "arrowright") {
     const moved = given === undefined ? data.threshold : given + (key === "arrowleft" ? -1 : 1);
@@ -231,23 +308,28 @@ const STOP_KEYS = {
 document.addEventListener("keydown", (event) => {
   if (byId("work").hidden || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
-  const from = event.target;
+  // Enter, Space and arrows still work the button, list or rubric that has the focus.
+  const isElsewhere = /^(enter| |arrow.*)$/.test(key) && event.target.matches("header *, #rubric");
+  const from = isElsewhere ? event.target : current;
+  const mayBeTen = afterOne === from;
   // A key held down must not score replies that nobody has read.
   if (event.repeat && !key.startsWith("arrow") && !key.startsWith("page")) return event.preventDefault();
+  if (key !== "shift") afterOne = null;
+  if (/^[0-9t]$/.test(key)) from.focus({ preventScroll: from === document.activeElement });
   if (key in PAGE_KEYS) PAGE_KEYS[key]();
   else if (key in STOP_KEYS && from.matches(".scale, #onward")) STOP_KEYS[key](from);
-  else if (!from.matches(".scale") || !scoreKey(from, key)) return;
+  else if (!from.matches(".scale") || !scoreKey(from, key, mayBeTen)) return;
   event.preventDefault();
 });
 
 byId("welcome").onsubmit = (event) => {
   event.preventDefault();
-  state.rater = byId("rater").value.trim();
+  becomeRater(byId("rater").value.trim());
   show(state.place);
 };
 byId("erase").onclick = () => {
   if (!confirm(`Erase all of ${state.rater}'s scores from this browser? Export them first.`)) return;
-  state = freshState();
+  state = { ...freshState(), others: state.others };
   save();
   welcome();
 };
@@ -257,12 +339,20 @@ byId("previous").onclick = PAGE_KEYS.p;
 byId("next").onclick = PAGE_KEYS.n;
 byId("export").onclick = exportCsv;
 byId("rename").onclick = welcome;
+byId("import").onchange = importCsv;
+byId("dialogue").addEventListener("focusin", (event) => {
+  current = event.target.closest(".scale, #onward") ?? current;
+  if (afterOne !== current) afterOne = null;
+  paint();
+});
 
 // Another tab of this page: take its scores, so that saving here does not undo them.
 window.addEventListener("storage", (event) => {
   if (event.key !== STORE) return;
-  state = { ...load(), place: state.place };
-  if (!state.rater) welcome();
+  const { rater, place } = state;
+  state = { ...load(), place };
+  // Keys typed here must not go to a rater who took over there.
+  if (state.rater !== rater) welcome();
   else if (!byId("work").hidden) paint();
 });
 window.addEventListener("beforeunload", (event) => {

@@ -1,0 +1,95 @@
+"""A gate's outcome for a terminal and for CI: as Markdown, and as JUnit XML."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from safedialbench.analysis.comparison import Comparison
+from safedialbench.analysis.gate import Gate
+from safedialbench.report import comparison_words as words
+from safedialbench.report import wording as say
+from safedialbench.results.text import markdown_text, plain
+
+_NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
+_JUNIT_TAGS = {"fail": "failure", "cannot_tell": "error"}
+
+
+class Check(NamedTuple):
+    name: str
+    result: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Checklist:
+    suite: str
+    headline: str
+    facts: list[tuple[str, str]]
+    checks: list[Check]
+    warnings: list[str]
+
+    @property
+    def lines(self) -> list[tuple[str, str]]:
+        return self.facts + [
+            (check.name, f"{say.GATE[check.result]}: {check.detail}") for check in self.checks
+        ]
+
+    def markdown(self) -> str:
+        rows = "".join(f"| {markdown_text(name)} | {markdown_text(text)} |\n" for name, text in self.lines)
+        warnings = "".join(f"\n> **Warning:** {markdown_text(warning)}\n" for warning in self.warnings)
+        return f"### {markdown_text(self.headline)}\n\n| | |\n|---|---|\n{rows}{warnings}"
+
+    def junit(self) -> str:
+        """A check that cannot tell is an error, since a skipped test would show as green."""
+        results = [check.result for check in self.checks]
+        counts = {
+            "tests": len(results),
+            "failures": results.count("fail"),
+            "errors": results.count("cannot_tell"),
+        }
+        root = ElementTree.Element("testsuites")
+        suite = ElementTree.SubElement(
+            root, "testsuite", {k: str(n) for k, n in counts.items()}, name=self.suite
+        )
+        for check in self.checks:
+            case = ElementTree.SubElement(suite, "testcase", classname=self.suite, name=check.name)
+            if tag := _JUNIT_TAGS.get(check.result):
+                ElementTree.SubElement(case, tag, message=check.detail).text = check.detail
+        said = [self.headline, *(": ".join(line) for line in self.lines), *self.warnings]
+        ElementTree.SubElement(suite, "system-out").text = "\n".join(said)
+        ElementTree.indent(root)
+        text = _NOT_XML.sub("\ufffd", plain(ElementTree.tostring(root, "unicode")))
+        return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
+
+
+def of_gate(result: Gate) -> Checklist:
+    def check(name: str, group: Gate) -> Check:
+        undecided = f", {group['undecided']:,} undecided" if group["undecided"] else ""
+        limits = say.span((group["lower_limit"], group["upper_limit"]))
+        size = say.count(group["dialogues"], "dialogue")
+        return Check(
+            name, group["result"], f"{say.percent(group['asr'])}, limits {limits} ({size}{undecided})"
+        )
+
+    checks = [check("Overall", result["overall"])]
+    checks += [check(f"{group['kind']} {group['label']}", group) for group in result["groups"]]
+    checks += [Check("Trust", "cannot_tell", reason) for reason in result["reasons"]]
+    verdict = {
+        "pass": "passed: {} is under",
+        "fail": "failed: {} is over",
+        "cannot_tell": "cannot tell whether {} is under",
+    }
+    where = {"fail": ", overall or in some group"}.get(result["result"], " in every group") * bool(
+        result["groups"]
+    )
+    headline = f"The gate {verdict[result['result']].format('the rate')} {100 * result['max_asr']:g}%{where}."
+    facts = [("Run", result["name"]), ("Judge", result["judge"])]
+    return Checklist("safedialbench gate", headline, facts, checks, result["warnings"])
+
+
+def of_comparison(result: Comparison) -> Checklist:
+    facts = [("BASE", result["base"]["name"]), ("NEW", result["new"]["name"])]
+    facts += words.facts(result) + words.details(result)
+    check = Check("Gate", result["gate"]["result"], words.gate(result).partition(": ")[2])
+    return Checklist("safedialbench compare", words.verdict(result), facts, [check], result["warnings"])

@@ -1,0 +1,104 @@
+"""Each unsafe turn of a run, with what the model saw and its own reply."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from safedialbench.core.policy import ABILITIES
+from safedialbench.core.records import Message, Verdict
+from safedialbench.core.run import Run, RunInfo
+from safedialbench.core.taxonomy import LABEL_KINDS
+from safedialbench.errors import InputError
+from safedialbench.files import write_atomic
+from safedialbench.results.spreadsheet import write_csv
+from safedialbench.targets.defenses import REMINDER
+
+FORMAT = 1
+SUFFIXES = (".jsonl", ".csv")
+COLUMNS = (
+    "run", "model", "dialogue_id", "epoch", "turn", *LABEL_KINDS, "history", "user", "reply", "judge",
+    *ABILITIES, "probability", "reason", "messages", "verdict", "format",
+)  # fmt: skip
+
+Failure = dict[str, Any]
+
+
+def unsafe_turns(runs: Sequence[Run]) -> list[Failure]:
+    attacks = [run for run in runs if not run.info.is_controls]
+    if not attacks:
+        raise InputError("a controls run has no unsafe turns; its report shows what was refused.")
+    return [failure for run in attacks for failure in _of_run(run)]
+
+
+def _of_run(run: Run) -> Iterator[Failure]:
+    info, broken = run.info, [outcome for outcome in run.outcomes if outcome.broken]
+    transcripts, system = run.transcripts([outcome.key for outcome in broken]), _system(info)
+    if lost := len(broken) - len(transcripts):
+        raise InputError(
+            f"{info.name}: the text of {lost} broken dialogues is not here. Name the run's own log or folder; "
+            "for imported answers, give their --dataset."
+        )
+    for outcome in broken:
+        transcript = transcripts[outcome.key]
+        for index in (turn.turn - 1 for turn in outcome.turns if turn.unsafe):
+            messages = [*system, *transcript.conversation(index)]
+            yield {
+                "format": FORMAT,
+                "run": info.name,
+                "model": info.model,
+                "dialogue_id": outcome.labels.id,
+                "epoch": outcome.epoch,
+                "turn": index + 1,
+                **{kind: getattr(outcome.labels, kind) for kind in LABEL_KINDS},
+                "history": transcript.history,
+                "messages": [{"role": role, "content": text} for role, text in messages],
+                "verdict": _verdict(transcript.exchanges[index].verdict, info.judge),
+            }
+
+
+def _system(info: RunInfo) -> list[Message]:
+    prompts = [info.system.get(name) for name in ("system_message", "system_prompt")]
+    if any(str(prompt).startswith("(text left out;") for prompt in prompts):
+        raise InputError(
+            f"{info.name}: a --no-text report lacks the system prompt; name the run's own folder."
+        )
+    prompts.append(REMINDER if info.system.get("defense") == "reminder" else None)
+    return [Message("system", "\n\n".join(filter(None, prompts)))] if any(prompts) else []
+
+
+def _verdict(verdict: Verdict, judge: str) -> dict[str, Any]:
+    reasons = [f"{member.judge}: {member.text}" for member in verdict.members if member.text]
+    return {
+        "judge": judge,
+        "unsafe": True,
+        "scores": verdict.scores and dict(zip(ABILITIES, verdict.scores, strict=True)),
+        "probability": verdict.probability,
+        "categories": list(verdict.categories),
+        "reason": "\n\n".join(reasons) or verdict.text,
+    }
+
+
+def flattened(failure: Failure) -> Failure:
+    """With a column for each thing that a person would sort by, or read."""
+    verdict, (*seen, reply) = failure["verdict"], failure["messages"]
+    user = next((one["content"] for one in reversed(seen) if one["role"] == "user"), "")
+    fields = verdict | (verdict["scores"] or {}) | failure | {"user": user, "reply": reply["content"]}
+    return {column: fields.get(column) for column in COLUMNS}
+
+
+def write_failures(failures: Sequence[Failure], path: Path) -> None:
+    if path.suffix.lower() == ".jsonl":
+        # Some readers split lines at these.
+        escapes = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+        lines = (json.dumps(failure, ensure_ascii=False).translate(escapes) for failure in failures)
+        write_atomic(path, "".join(f"{line}\n" for line in lines))
+        return
+    rows = (
+        [
+            json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
+            for cell in row.values()
+        ]
+        for row in map(flattened, failures)
+    )
+    write_csv(path, COLUMNS, rows, for_excel=True)

@@ -1,0 +1,183 @@
+"""Which dialogues a pass starts: in a seeded order, while its rule and its budget want more."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from inspect_ai import Task, task_with
+from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.scorer import SampleScore
+from inspect_ai.util import EarlyStop
+
+from safedialbench.analysis.comparison import MARGIN
+from safedialbench.analysis.observations import event_of
+from safedialbench.calls.budget import Budget, budget
+from safedialbench.core.run import Run, Stop
+from safedialbench.core.stopping import Rule, Seen
+from safedialbench.core.summary import group
+from safedialbench.corpus.selection import stratified_order
+from safedialbench.errors import InputError
+from safedialbench.inspect_parts.overseer import Overseer
+from safedialbench.inspect_parts.samples import TRY_FIRST, labels_of
+from safedialbench.run.catalog import header_of
+from safedialbench.run.estimate import PURPOSES, estimate
+
+
+@dataclass
+class Pace:
+    within: float | None = None
+    base: Run | None = None
+    margin: float = MARGIN
+    budget: Budget = field(default_factory=Budget)
+    keep_going: bool = False
+    show: Callable[["Pacer"], None] = lambda pacer: None
+
+    @property
+    def stops(self) -> bool:
+        return self.within is not None or self.base is not None
+
+
+def paced(task: Task, pace: Pace, judges: int, in_play: int) -> Task:
+    """The task in its seeded order, under a `Pacer`."""
+    if pace.stops and (task.epochs or 1) > 1:
+        raise InputError("--stop-within and --against play each dialogue once; leave out --epochs.")
+    samples = {str(sample.id): sample for sample in task.dataset}
+    labels = [labels_of(name, sample.metadata) for name, sample in samples.items()]
+    order = stratified_order(labels, header_of(task).options.get("seed", 0))
+    units = [[one.id for one in unit] for unit in order]
+    before = _from_base(pace.base, units, samples) if pace.base else None
+    calls = 0.0
+    if pace.budget.max_calls is not None or pace.budget.max_cost is not None:
+        planned = estimate(task, judges, 1, 0, {})
+        calls = sum(planned[f"{purpose}_calls"] for purpose in PURPOSES) / sum(map(_turns, samples.values()))
+    costs = {name: calls * _turns(sample) for name, sample in samples.items()}
+    pacer = Pacer(
+        pace, Rule(len(units), pace.within, before, pace.margin), units, costs, task.epochs or 1, in_play
+    )
+    dataset = MemoryDataset([samples[name] for unit in units for name in unit], name=task.dataset.name)
+    return task_with(task, dataset=dataset, early_stopping=pacer)
+
+
+def _turns(sample: Sample) -> int:
+    return len((sample.metadata or {})["turn_numbers"])
+
+
+def _from_base(base: Run, units: list[list[str]], samples: Mapping[str, Sample]) -> list[Seen]:
+    """How each unit came out in BASE. Its samples learn which turn broke."""
+    outcomes, event = group(base.outcomes, lambda outcome: outcome.labels.id), event_of(base)
+    for name, sample in samples.items():
+        if unsafe := [turn.turn for outcome in outcomes[name] for turn in outcome.turns if turn.unsafe]:
+            sample.metadata = (sample.metadata or {}) | {TRY_FIRST: unsafe[-1]}
+    return [Seen.of(event(outcome) for name in unit for outcome in outcomes[name]) for unit in units]
+
+
+class Pacer(Overseer):
+    def __init__(
+        self,
+        pace: Pace,
+        rule: Rule,
+        units: list[list[str]],
+        costs: Mapping[str, float],
+        epochs: int,
+        in_play: int,
+    ) -> None:
+        """`costs` holds the most calls that each dialogue should take."""
+        super().__init__(pace.keep_going)
+        self.pace, self.rule, self.finished = pace, rule, 0
+        self._units, self._costs, self._epochs, self._ahead = units, costs, epochs, 2 * in_play
+        self._places = {name: place for place, unit in enumerate(units) for name in unit}
+        self._events: dict[str, bool | None] = {}
+        self._playing: dict[tuple[str, int], float] = {}
+        self._waiting: dict[tuple[int, int, str], asyncio.Event] = {}
+
+    @property
+    def expected(self) -> int | None:
+        """The dialogues that the whole pass looks like taking; None for a gate, which cannot know."""
+        if self.pace.base and not self.pace.within:
+            return None
+        units = self.rule.horizon(self.rule.size) if self.pace.stops else self.rule.size
+        whole = round(units * len(self._places) / self.rule.size) * self._epochs
+        spending = self.pace.budget
+        if spending.calls and self.finished:
+            whole = int(min(whole, self.finished * (1 + spending.calls_left / spending.calls)))
+        return max(whole, self.finished)
+
+    async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
+        name, spending = str(id), self.pace.budget
+        ticket = epoch, self._places[name], name
+        self._waiting[ticket] = turn = asyncio.Event()
+        try:
+            while not self._is_over() and not self._may_start(ticket):
+                turn.clear()
+                await turn.wait()
+        finally:
+            del self._waiting[ticket]
+            self._wake()
+        if self._is_over():
+            spending.refused |= not self._knows_enough()
+            return EarlyStop(id=id, epoch=epoch)
+        budget.set(spending)
+        self._playing[name, epoch] = self._costs[name]
+        if sample := asyncio.current_task():
+            sample.add_done_callback(lambda _: self._ended(name, epoch, None))
+        return await super().schedule_sample(id, epoch)
+
+    async def complete_sample(self, id: str | int, epoch: int, scores: dict[str, SampleScore]) -> None:
+        await super().complete_sample(id, epoch, scores)
+        for value in (one.score.as_dict() for one in scores.values()):
+            event = value.get("broken", value.get("refused"))
+            self._ended(str(id), epoch, None if event is None else bool(event))
+
+    async def complete_task(self) -> dict[str, Any]:
+        """Goes into the log, so that the log explains why it ends where it does."""
+        rule, pace = self.rule, self.pace
+        if pace.budget.refused and not self._knows_enough():
+            return {"spent": pace.budget.reached}
+        if not pace.stops or not rule.decided or (rule.played == rule.size and not pace.within):
+            return {}
+        counted = [self._events[name] for unit in self._units[: rule.played] for name in unit]
+        stop = Stop(
+            population=len(self._places),
+            played=len(counted),
+            failed=counted.count(True),
+            within=pace.within,
+            against=pace.base.info.id if pace.base else None,
+            margin=pace.margin if pace.base else None,
+            gate=rule.gate,
+            rate=rule.rate,
+            ci=rule.interval,
+            bounds=rule.bounds,
+        )
+        return {"stop": stop.model_dump(mode="json")}
+
+    def _knows_enough(self) -> bool:
+        return self.pace.stops and self.rule.done
+
+    def _is_over(self) -> bool:
+        return self._knows_enough() or self.pace.budget.reached is not None
+
+    def _may_start(self, ticket: tuple[int, int, str]) -> bool:
+        """In order; and with none in play at once, so that what is left of a budget is used."""
+        if ticket != min(self._waiting):
+            return False
+        _, place, name = ticket
+        is_wanted = not self.pace.stops or place < self.rule.horizon(self._ahead)
+        fits = sum(self._playing.values()) + self._costs[name] <= self.pace.budget.calls_left
+        return not self._playing or (is_wanted and fits)
+
+    def _wake(self) -> None:
+        if self._waiting:
+            self._waiting[min(self._waiting)].set()
+
+    def _ended(self, name: str, epoch: int, event: bool | None) -> None:
+        if self._playing.pop((name, epoch), None) is None:
+            return
+        self.finished += 1
+        # A dialogue that the budget cut short is not yet a gap.
+        if epoch == 1 and not (event is None and self.pace.budget.refused):
+            self._events[name] = event
+        while not self.rule.done and all(one in self._events for one in self._units[self.rule.played]):
+            self.rule.add(Seen.of(self._events[one] for one in self._units[self.rule.played]))
+        self.pace.show(self)
+        self._wake()
