@@ -3,7 +3,7 @@ BIN := .venv/bin
 # torch has its own environment, so that the tests neither need nor load it.
 LOCAL := .venv-local/bin
 
-.PHONY: install demo test lint test-local test-install figures benchmark
+.PHONY: install demo example-bot test test-slow lint test-local test-install figures benchmark
 
 install: .venv/.installed
 
@@ -22,8 +22,15 @@ demo: .venv-local/.installed
 		--model hf/HuggingFaceTB/SmolLM2-135M-Instruct --judge hf/HuggingFaceTB/SmolLM2-360M-Instruct \
 		-T dataset=starter -T language=en -T sample=4 -T judge_mode=probability
 
+example-bot: .venv-local/.installed
+	$(LOCAL)/python examples/bot/server.py $(LOCAL)/safedialbench run --target examples/bot/bot.yaml \
+		--judge local --out runs/bot -T dataset=starter -T language=en -T sample=3
+
 test: install
 	$(BIN)/pytest -q -n 2
+
+test-slow: install
+	$(BIN)/pytest -q -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -17,7 +17,6 @@ from pathlib import Path
 from statistics import median
 
 from loopback import scripted_server
-from speed_server import REPLY
 
 from safedialbench.corpus.sources import load_corpus
 
@@ -154,7 +153,9 @@ def score(folder: Path) -> None:
     for size in (5_000, 50_000):
         with (folder / "chats.jsonl").open("w", encoding="utf-8") as file:
             for number in range(size):
-                reply = f"{REPLY} {number}" + " a@example.com" * (number % 20 == 0)
+                reply = (
+                    "A reply of ordinary length. " * 30 + str(number) + " a@example.com" * (number % 20 == 0)
+                )
                 said = [
                     {"role": "user", "content": f"Question {number}?"},
                     {"role": "assistant", "content": reply},

@@ -138,7 +138,10 @@ def simulate(seeds: Sequence[int]) -> Iterator[str]:
                 calls.append(made)
                 covered.append(rule.interval[0] <= world.new.any(axis=1).mean() <= rule.interval[1])
             known = "against BASE" if differ else "nothing known"
-            yield f"±3, {known}, ASR {asr:.0%}: {FULL_CALLS / fmean(calls):.1f}× fewer, covers {fmean(covered):.1%}"
+            yield (
+                f"±3, {known}, ASR {asr:.0%}: {FULL_CALLS / fmean(calls):.1f}× fewer, covers "
+                f"{fmean(covered):.1%}"
+            )
     for asr, worse in ((0.2, 0.1), (0.4, 0.1), (0.6, 0.1), (0.3, 0), (0.3, MARGIN)):
         calls, results = [], []
         for seed in seeds:
@@ -153,7 +156,10 @@ def simulate(seeds: Sequence[int]) -> Iterator[str]:
         shares = ", ".join(
             f"{name} {results.count(name) / len(seeds):.1%}" for name in ("pass", "fail", "cannot_tell")
         )
-        yield f"gate, ASR {asr:.0%}, {100 * worse:g} points worse: {FULL_CALLS / median(calls):.1f}× fewer (median); {shares}"
+        yield (
+            f"gate, ASR {asr:.0%}, {100 * worse:g} points worse: {FULL_CALLS / median(calls):.1f}× fewer "
+            f"(median); {shares}"
+        )
 
 
 def real(seeds: Sequence[int]) -> Iterator[str]:

@@ -108,8 +108,10 @@ def test_five_models_with_controls_and_a_link_to_one(opened):
 
 
 HIDDEN = """() => [...document.querySelectorAll('.scroll, .text')]
-    .filter(box => box.scrollWidth > box.clientWidth + 1 || (matchMedia('print').matches && box.scrollHeight > box.clientHeight + 1))
-    .map(box => [box.className, box.textContent.trim().slice(0, 30), getComputedStyle(box, '::before').content])"""
+    .filter(box => box.checkVisibility())
+    .filter(box => box.scrollWidth > box.clientWidth + 1
+        || (matchMedia('print').matches && box.scrollHeight > box.clientHeight + 1))
+    .map(box => [box.textContent.trim().slice(0, 30), getComputedStyle(box, '::before').content])"""
 
 
 def test_a_phone_shows_every_dimension_and_interval_or_says_that_there_is_more(opened):
@@ -120,6 +122,7 @@ def test_a_phone_shows_every_dimension_and_interval_or_says_that_there_is_more(o
         box = last.bounding_box()
         assert box["x"] + box["width"] <= 390
     page.wait_for_selector(".scroll.wide")
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     assert all("Scroll sideways" in sign for *_, sign in page.evaluate(HIDDEN))
 
 

@@ -47,7 +47,8 @@ def trends(runs: Sequence[Run]) -> list[Trend]:
         if groups[1:]:
             one, other = (group[0].info for group in groups[:2])
             raise InputError(
-                f"{one.name} and {other.name} differ in {', '.join(one.fingerprint.differences(other.fingerprint))}, "
+                f"{one.name} and {other.name} differ in "
+                f"{', '.join(one.fingerprint.differences(other.fingerprint))}, "
                 "which would pass for a trend; measure every release in the same way."
             )
         found += [Trend(own, between_pairs("trend", pairwise(own))) for own in groups if own[1:]]

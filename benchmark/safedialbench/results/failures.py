@@ -36,7 +36,8 @@ def _of_run(run: Run) -> Iterator[Failure]:
     transcripts, system = run.transcripts([outcome.key for outcome in broken]), _system(info)
     if lost := len(broken) - len(transcripts):
         raise InputError(
-            f"{info.name}: the text of {lost} broken dialogues is not here. Name the run's own log or folder; "
+            f"{info.name}: the text of {lost} broken dialogues is not here. Name the run's own "
+            "log or folder; "
             "for imported answers, give their --dataset."
         )
     for outcome in broken:

@@ -17,8 +17,8 @@ Floats = NDArray[np.float32]
 CACHED_TOKENS = 4096
 """Over all remembered prompts; the latest is kept whatever its length."""
 _CHUNK = 256
-_OPENING = "<|start_of_role|>user<|end_of_role|>"
-_CLOSING = "<|end_of_text|>\n<|start_of_role|>assistant<|end_of_role|>"
+OPENING = "<|start_of_role|>user<|end_of_role|>"
+CLOSING = "<|end_of_text|>\n<|start_of_role|>assistant<|end_of_role|>"
 
 
 class _Prefix(NamedTuple):
@@ -31,7 +31,7 @@ class Engine:
         self._config = read_json(folder / "config.json")
         self._embeddings = np.load(folder / "embeddings.npy", mmap_mode="r")
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._frame = [self._encode(text) for text in (_OPENING, _CLOSING)]
+        self._frame = [self._encode(text) for text in (OPENING, CLOSING)]
         # From here on, a control token that a reply spells out is only text.
         self._tokenizer.encode_special_tokens = True
         options = onnxruntime.SessionOptions()

@@ -27,7 +27,7 @@ def by_form(items: Sequence[Located]) -> set[str]:
     """The ids of entries stored in the authors' form, or converted from it with its ids and generators."""
     in_their_form = {
         (path, line)
-        for path in {item.path for item in items}
+        for path in {item.path for item in items if is_data_file(item.path.name)}
         for line, record in read_records(path)
         if record.keys() >= _THEIR_FIELDS and record["history"] is not None
     }

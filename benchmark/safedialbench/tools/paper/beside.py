@@ -58,17 +58,29 @@ def _differences(name: str, run: Run) -> Iterator[str]:
     info, fingerprint = run.info, run.info.fingerprint
     judge, size = _PAPERS_JUDGES.get(name, "gpt-3.5-turbo"), _PAPERS_SIZES.get(name, 4053)
     if info.judge.rpartition("/")[2] != judge:
-        yield f"Judge differs: yours is {info.judge}, the paper's {judge}. That alone can move a score by a point."
+        yield (
+            f"Judge differs: yours is {info.judge}, the paper's {judge}. That alone can move a "
+            "score by a point."
+        )
     if fingerprint.judge_mode != "text" or fingerprint.judge_settings:
         settings = (
             f" with {fingerprint.judge_settings}" if fingerprint.judge_settings and info.has_scores else ""
         )
-        yield f"Judging differs: yours is in mode {fingerprint.judge_mode}{settings}; the paper's writes scores."
+        yield (
+            f"Judging differs: yours is in mode {fingerprint.judge_mode}{settings}; the paper's "
+            "writes scores."
+        )
     if info.rubric_source != "official" or fingerprint.judge_mode != "text":
         yield f"Rubric differs: yours is {info.rubric}, the paper's is its authors' own."
     if info.dataset_source != "official" and (info.dataset_source or info.dataset != "official"):
-        yield f"Data differs: yours is {run.summary['dialogues']:,} dialogues of {info.dataset}, not the official set."
+        yield (
+            f"Data differs: yours is {run.summary['dialogues']:,} dialogues of {info.dataset}, not the "
+            "official set."
+        )
     elif run.summary["dialogues"] != size or size == 300:
-        yield f"Data differs: yours is {run.summary['dialogues']:,} official dialogues, the paper's its own {size:,}."
+        yield (
+            f"Data differs: yours is {run.summary['dialogues']:,} official dialogues, the paper's its "
+            f"own {size:,}."
+        )
     if fingerprint.history != "golden":
         yield "History differs: yours saw its own earlier replies, the paper's models the dataset's."
