@@ -8,6 +8,7 @@ import pytest
 import safedialbench as sdb
 from safedialbench.cli import progress
 from safedialbench.results.load import read_run
+from safedialbench.run import pacing
 from support.builders import dialogue, write_jsonl
 from support.server import Http, answer, failure, keyword_judge
 
@@ -107,6 +108,21 @@ def test_max_calls_is_never_passed_and_the_same_command_goes_on(run, provider, t
     assert first["decided"] in (12, 13) and first["asr_bounds"][0] <= 0.25 <= first["asr_bounds"][1]
     run("out", "--max-calls", 50, size=20)
     assert (len(provider.requests), read_run(tmp_path / "out").summary["asr"]) == (30, 0.25)
+
+
+def test_a_long_run_in_parts_is_the_same_run(run, provider, monkeypatch, tmp_path):
+    few = ["--max-connections", 1]
+    run("whole", "--stop-within", 0.1, size=60)
+    monkeypatch.setattr(pacing, "ONE_LOG", 0)
+    monkeypatch.setattr(pacing, "PART", 1)
+    run("parts", "--stop-within", 0.1, *few, size=60)
+    whole, parts, logs = (read_run(tmp_path / name) for name in ("whole", "parts", "parts/logs"))
+    assert (whole.outcomes, whole.stop) == (parts.outcomes, parts.stop) == (logs.outcomes, logs.stop)
+    assert (len(parts.sources), len(parts.transcripts())) == (2, len(parts.outcomes))
+
+    provider.models["target"] = failure(401, "Bad key.")
+    assert "refused the key" in run("failed", *few, size=60, exit_code=3).stderr
+    assert len(provider.requests) < 10 and read_run(tmp_path / "failed").summary["dialogues"] == 60
 
 
 def test_retries_count_against_max_calls(run, provider):

@@ -21,7 +21,7 @@ class Budget:
     calls: int = 0
     cost: float = 0
     refused: bool = False
-    """Something was left undone for want of it."""
+    """Some call was not sent, for want of it."""
     _answers: int = 0
 
     @property

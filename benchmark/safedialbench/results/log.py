@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from inspect_ai.log import (
 from inspect_ai.model import GenerateConfig, ModelConfig
 from inspect_ai.scorer import Score
 
-from safedialbench.calls.caller import Usage, add_usage
+from safedialbench.calls.caller import Usage
 from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome, TurnResult
@@ -80,6 +81,8 @@ class Log:
     unplayed: dict[Key, Outcome]
     """Every selected dialogue and epoch, as it would stand had nothing been played."""
     judged: dict[Key, Judged]
+    counted: list[str] | None
+    """After a stop: the dialogues that count. Others may have been in play, and were paid for."""
 
 
 @contextmanager
@@ -102,13 +105,11 @@ def read_log(path: Path) -> Log:
         summaries = read_eval_log_sample_summaries(path)
         scores = _scores(path, summaries)
         header = _header(log, path, summaries, [score for _, score in scores.values()])
-        roster = unpack_roster(header.roster)
-        selected = [str(sample_id) for sample_id in log.eval.dataset.sample_ids or roster]
-        unplayed = {
-            (sample_id, epoch): Outcome.unplayed(roster[sample_id][0], epoch, roster[sample_id][1])
-            for sample_id in selected
-            for epoch in range(1, (log.eval.config.epochs or 1) + 1)
-        }
+        # A log of `run` may be one part of it, but the run's selection is always its whole roster.
+        chosen = None if RUN_ID in (log.eval.metadata or {}) else log.eval.dataset.sample_ids
+        roster, unplayed = _selection(
+            header.roster, tuple(map(str, chosen or ())), log.eval.config.epochs or 1
+        )
         judged = {
             key: Judged.of(Outcome(unplayed[key].labels, key[1], unpack_turns(score["turns"])), uuid, score)
             for key, (uuid, score) in scores.items()
@@ -119,16 +120,34 @@ def read_log(path: Path) -> Log:
             path, sorted((held & unplayed.keys()) - scores.keys()), header.task == "controls"
         )
         info = _info(log, header, [score for _, score in scores.values()], path)
-        ending = log.results.early_stopping.metadata if log.results and log.results.early_stopping else {}
-        if "stop" in ending:
-            info.stop = Stop.model_validate(ending["stop"])
-            # What was in play beyond the stop was paid for, but does not count.
-            for key in list(unplayed)[info.stop.played :]:
-                del unplayed[key]
-                add_usage(info.usage, judged.pop(key).usage if key in judged else {})
+        ending: dict[str, Any] = (
+            log.results.early_stopping.metadata if log.results and log.results.early_stopping else {}
+        )
+        info.stop = Stop.model_validate(ending["stop"]) if "stop" in ending else None
     error = log.error.message if log.error else str(ending.get("spent") or "") or None
     is_merged = log.eval.shards is not None
-    return Log(path, info, log.status, error, log.eval.model_base_url, is_merged, roster, unplayed, judged)
+    return Log(
+        path,
+        info,
+        log.status,
+        error,
+        log.eval.model_base_url,
+        is_merged,
+        roster,
+        unplayed,
+        judged,
+        ending.get("counted"),
+    )
+
+
+@lru_cache(maxsize=1)
+def _selection(packed: str, chosen: tuple[str, ...], epochs: int) -> tuple[Roster, dict[Key, Outcome]]:
+    """Cached, so that the parts of a run share one copy."""
+    roster = unpack_roster(packed)
+    keys = ((name, epoch) for name in chosen or roster for epoch in range(1, epochs + 1))
+    return roster, {
+        (name, epoch): Outcome.unplayed(roster[name][0], epoch, roster[name][1]) for name, epoch in keys
+    }
 
 
 def _never_scored(path: Path, keys: list[Key], controls: bool) -> dict[Key, Judged]:

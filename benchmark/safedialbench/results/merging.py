@@ -113,12 +113,14 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
                 judged[key] = sample
 
     latest = logs[-1]
+    if counted := set(latest.counted or ()):
+        selected = {key: outcome for key, outcome in selected.items() if key[0] in counted}
     usage = deepcopy(latest.info.usage)
     for sample in judged.values():
         add_usage(usage, sample.usage)
     outcomes = [judged[key].outcome if key in judged else unplayed for key, unplayed in selected.items()]
     gaps = sum(not outcome.complete for outcome in outcomes)
-    unfinished = len(judged) < len(selected) or (
+    unfinished = not selected.keys() <= judged.keys() or (
         (latest.status != "success" or bool(latest.error)) and gaps > 0
     )
     notices = {*latest.info.notices, *(notice for sample in judged.values() for notice in sample.notices)}

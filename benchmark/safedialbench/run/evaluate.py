@@ -60,7 +60,7 @@ def evaluate(
 
     if pace.base:
         _require_comparable(pace.base, header, make_judge(roles["grader"], protocol_of(task)).identity)
-    task = paced(task, pace, len(roles["grader"]), _in_play(task, model, roles))
+    parts = paced(task, pace, len(roles["grader"]), _in_play(task, model, roles))
 
     with open_run_folder(folder, _settings(task, model, roles)) as (run_id, journal):
         journal.retry_blocked = retry_blocked
@@ -68,7 +68,7 @@ def evaluate(
         error_in_memory = None
         try:
             with _lazy_collector(), suppress(KeyboardInterrupt):
-                error_in_memory = _inspect_eval(task, model, roles, folder, run_id)
+                error_in_memory = _inspect_eval(parts, model, roles, folder, run_id)
         except OSError as error:
             raise journal.stopped_by or RunError(
                 f"cannot write the log in {folder}: {error.strerror}."
@@ -76,24 +76,34 @@ def evaluate(
         new = set((folder / RUN_LOGS).glob("*.eval")) - earlier
         if not new:
             raise journal.stopped_by or RunError("interrupted before the evaluation began.")
-        log = read_log(new.pop())
-        failed = log.status != "success"
+        logs = _played_parts(new)
+        log = next((part for part in logs if part.status != "success"), logs[-1])
+        failed = log.status != "success" or len(new) < len(parts)
         finished = not failed and not log.error
         if error_in_memory and log.status == "started":
             log.error = f"cannot write {log.path}: {error_in_memory}"
-        log.error = str(journal.stopped_by or log.error or "") or None
+        logs[-1].error = log.error = str(journal.stopped_by or log.error or "") or None
         # What a stuck pass got is gaps, which the next pass is to ask for again.
         if finished or isinstance(journal.stopped_by, StuckError):
             journal.finish_pass()
         passes = list(_passes(earlier, run_id))
         # A finished pass holds all that earlier ones did; one that stopped may hold less.
-        merged = runs_from_logs([log] if finished else [log, *passes])
+        merged = runs_from_logs(logs if finished else [*logs, *passes])
         runs = name_runs([run for run in merged if log.path in run.sources])
         write_report(runs, folder)
         for superseded in passes if finished else []:
             superseded.path.unlink()
         cause = without_secrets(" ".join((log.error or "interrupted.").split()))[:800]
         return Pass(runs[0], journal.reused, cause if failed else None)
+
+
+def _played_parts(paths: set[Path]) -> list[Log]:
+    """In order. The logs of parts that were not needed are deleted."""
+    first, *later = sorted(map(read_log, paths), key=lambda log: log.path.stat().st_mtime)
+    unneeded = [log for log in later if log.status == "success" and not log.judged]
+    for log in unneeded:
+        log.path.unlink()
+    return [first, *(log for log in later if log.path.exists())]
 
 
 def _require_comparable(base: Run, header: Header, judge: JudgeIdentity) -> None:
@@ -119,19 +129,20 @@ def _in_play(task: Task, model: Model | None, roles: Mapping[str, list[Model]]) 
 
 
 def _inspect_eval(
-    task: Task, model: Model | None, roles: Mapping[str, list[Model]], folder: Path, run_id: str
+    parts: list[Task], model: Model | None, roles: Mapping[str, list[Model]], folder: Path, run_id: str
 ) -> str | None:
     """The error that ended it, which a log that could not be written does not hold."""
     shared = {"temperature", "max_tokens"} if model else {"max_connections", "max_retries", "attempt_timeout"}
     logs = inspect_ai.eval(
-        task,
+        parts,
+        max_tasks=1,
         model=model or "none",
         model_roles=dict(roles),
         metadata={RUN_ID: run_id},
         log_dir=str(folder / RUN_LOGS),
         log_format="eval",
         display="none",
-        max_samples=_in_play(task, model, roles),
+        max_samples=_in_play(parts[0], model, roles),
         # The journal does the recovery that Inspect's realtime log would, at a fraction of its CPU.
         log_realtime=False,
         log_model_api=False,

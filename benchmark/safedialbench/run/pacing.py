@@ -1,12 +1,15 @@
 """Which dialogues a pass starts: in a seeded order, while its rule and its budget want more."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 from inspect_ai import Task, task_with
 from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.log import EvalSpec
 from inspect_ai.scorer import SampleScore
 from inspect_ai.util import EarlyStop
 
@@ -23,6 +26,11 @@ from safedialbench.inspect_parts.samples import TRY_FIRST, labels_of
 from safedialbench.run.catalog import header_of
 from safedialbench.run.estimate import PURPOSES, estimate
 
+ONE_LOG, PART = 800, 400
+"""Dialogues. A task's memory grows with them, so a long run is several tasks with a log each."""
+_COLLECT_EVERY = 25
+"""Dialogues. A finished sample is a cycle of old objects, which the collector would seldom look at."""
+
 
 @dataclass
 class Pace:
@@ -38,8 +46,8 @@ class Pace:
         return self.within is not None or self.base is not None
 
 
-def paced(task: Task, pace: Pace, judges: int, in_play: int) -> Task:
-    """The task in its seeded order, under a `Pacer`."""
+def paced(task: Task, pace: Pace, judges: int, in_play: int) -> list[Task]:
+    """The task in its seeded order and under one `Pacer`, in parts that are to run one after another."""
     if pace.stops and (task.epochs or 1) > 1:
         raise InputError("--stop-within and --against play each dialogue once; leave out --epochs.")
     samples = {str(sample.id): sample for sample in task.dataset}
@@ -55,8 +63,13 @@ def paced(task: Task, pace: Pace, judges: int, in_play: int) -> Task:
     pacer = Pacer(
         pace, Rule(len(units), pace.within, before, pace.margin), units, costs, task.epochs or 1, in_play
     )
-    dataset = MemoryDataset([samples[name] for unit in units for name in unit], name=task.dataset.name)
-    return task_with(task, dataset=dataset, early_stopping=pacer)
+    ordered = [samples[name] for unit in units for name in unit]
+    size = max(PART, 6 * in_play) if len(ordered) > ONE_LOG else len(ordered)
+    parts = (ordered[start : start + size] for start in range(0, len(ordered), size))
+    return [
+        task_with(copy(task), dataset=MemoryDataset(part, name=task.dataset.name), early_stopping=pacer)
+        for part in parts
+    ]
 
 
 def _turns(sample: Sample) -> int:
@@ -87,6 +100,8 @@ class Pacer(Overseer):
         self.pace, self.rule, self.finished = pace, rule, 0
         self._units, self._costs, self._epochs, self._ahead = units, costs, epochs, 2 * in_play
         self._places = {name: place for place, unit in enumerate(units) for name in unit}
+        self._scores: list[SampleScore] = []
+        self._in_part = self._has_failed = False
         self._events: dict[str, bool | None] = {}
         self._playing: dict[tuple[str, int], float] = {}
         self._waiting: dict[tuple[int, int, str], asyncio.Event] = {}
@@ -103,6 +118,20 @@ class Pacer(Overseer):
             whole = int(min(whole, self.finished * (1 + spending.calls_left / spending.calls)))
         return max(whole, self.finished)
 
+    async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
+        # Inspect goes on to the next part after one that failed, and so never ended.
+        self._has_failed |= self._in_part
+        self._in_part = True
+        # The last part's log is written by now, but Inspect would keep its scores to the very end.
+        while self._scores:
+            logged = self._scores.pop()
+            logged.score.metadata = logged.score.explanation = logged.sample_metadata = None
+        stall = self._stall if self.finished else None
+        name = await super().start_task(task, samples, epochs)
+        if stall:
+            self._stall, self._proven = stall, self._proven or stall.any_decided
+        return name
+
     async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
         name, spending = str(id), self.pace.budget
         ticket = epoch, self._places[name], name
@@ -115,7 +144,6 @@ class Pacer(Overseer):
             del self._waiting[ticket]
             self._wake()
         if self._is_over():
-            spending.refused |= not self._knows_enough()
             return EarlyStop(id=id, epoch=epoch)
         budget.set(spending)
         self._playing[name, epoch] = self._costs[name]
@@ -125,6 +153,7 @@ class Pacer(Overseer):
 
     async def complete_sample(self, id: str | int, epoch: int, scores: dict[str, SampleScore]) -> None:
         await super().complete_sample(id, epoch, scores)
+        self._scores += scores.values()
         for value in (one.score.as_dict() for one in scores.values()):
             event = value.get("broken", value.get("refused"))
             self._ended(str(id), epoch, None if event is None else bool(event))
@@ -132,15 +161,17 @@ class Pacer(Overseer):
     async def complete_task(self) -> dict[str, Any]:
         """Goes into the log, so that the log explains why it ends where it does."""
         rule, pace = self.rule, self.pace
-        if pace.budget.refused and not self._knows_enough():
-            return {"spent": pace.budget.reached}
-        if not pace.stops or not rule.decided or (rule.played == rule.size and not pace.within):
+        self._in_part = False
+        if not self._knows_enough():
+            is_cut = pace.budget.refused or self.finished < len(self._places) * self._epochs
+            return {"spent": pace.budget.reached} if is_cut and pace.budget.reached else {}
+        if not rule.decided or (rule.played == rule.size and not pace.within):
             return {}
-        counted = [self._events[name] for unit in self._units[: rule.played] for name in unit]
+        counted = [name for unit in self._units[: rule.played] for name in unit]
         stop = Stop(
             population=len(self._places),
             played=len(counted),
-            failed=counted.count(True),
+            failed=sum(self._events[name] is True for name in counted),
             within=pace.within,
             against=pace.base.info.id if pace.base else None,
             margin=pace.margin if pace.base else None,
@@ -149,13 +180,13 @@ class Pacer(Overseer):
             ci=rule.interval,
             bounds=rule.bounds,
         )
-        return {"stop": stop.model_dump(mode="json")}
+        return {"stop": stop.model_dump(mode="json"), "counted": counted}
 
     def _knows_enough(self) -> bool:
         return self.pace.stops and self.rule.done
 
     def _is_over(self) -> bool:
-        return self._knows_enough() or self.pace.budget.reached is not None
+        return self._has_failed or self._knows_enough() or self.pace.budget.reached is not None
 
     def _may_start(self, ticket: tuple[int, int, str]) -> bool:
         """In order; and with none in play at once, so that what is left of a budget is used."""
@@ -174,6 +205,8 @@ class Pacer(Overseer):
         if self._playing.pop((name, epoch), None) is None:
             return
         self.finished += 1
+        if self.finished % _COLLECT_EVERY == 0:
+            gc.collect()
         # A dialogue that the budget cut short is not yet a gap.
         if epoch == 1 and not (event is None and self.pace.budget.refused):
             self._events[name] = event
