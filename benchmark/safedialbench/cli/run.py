@@ -11,7 +11,7 @@ from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, NumberRange, json_opt
 from safedialbench.errors import InputError
 from safedialbench.judges.provider import LOCAL
 from safedialbench.results.load import read_run
-from safedialbench.run.catalog import build_task, named, retest_task, task_like
+from safedialbench.run.catalog import build_task, header_of, named, retest_task, task_like
 from safedialbench.run.models import open_model, open_role
 
 _TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
@@ -75,6 +75,8 @@ def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], 
         )
     else:
         task = build_task(task_name, arguments, {"early_exit": bool(options["stop_within"])})
+    if task_name.removeprefix("safedialbench/") not in ("safedialbench", header_of(task).task):
+        raise InputError(f"--task {task_name} is not the task of the run that is to be played again.")
     task = named(task_with(task, epochs=options["epochs"]), options["name"])
     shared = evaluating.connection(options)
     own = shared.model_copy(update={name: options[name] for name in _TARGET_SETTINGS})

@@ -54,7 +54,7 @@ def judge_trust(run: Run, evidence: Evidence) -> str:
             *check["failures"],
         ]
     elif not run.info.is_controls:
-        sentences.append("Every figure depends on it; test it with `safedialbench judge check`.")
+        sentences.append("Every figure depends on it; test it with “safedialbench judge check”.")
     sentences.append(say.against_people(evidence.people))
     if check and not run.info.is_controls and (wrongly := check.get("false_unsafe_rate")):
         sentences.append(
