@@ -139,8 +139,8 @@ def scale(folder: Path) -> None:
 
 
 def full(folder: Path) -> None:
-    """`run` at the official size, against a server quick enough to test it in minutes."""
-    ours = evaluate("run", write_dataset(folder, OFFICIAL_SIZE), latency=0.5)
+    """`run` at the official size, which takes three quarters of an hour."""
+    ours = evaluate("run", write_dataset(folder, OFFICIAL_SIZE), latency=2)
     print(
         f"run: {ours.calls} calls, {ours.megabytes:.0f} MB, {ours.wall:.0f} s, "
         f"{ours.limit / ours.wall:.1%} of the limit, {ours.cpu_per_call:.1f} ms of CPU a call"
