@@ -25,6 +25,10 @@ def test_a_run_with_no_break_worked_by_hand():
     assert 0.029 < rule.interval[1] <= 0.03
 
 
+def test_no_more_are_started_than_the_worst_case_needs():
+    assert Rule(4000, within=0.2).horizon(128) == 25
+
+
 @pytest.mark.parametrize("broken", [20, 300, 1000])
 def test_the_interval_holds_the_populations_rate(broken):
     units, chance, covered = [BROKE] * broken + [HELD] * (2000 - broken), random.Random(0), []

@@ -1,13 +1,19 @@
-"""A folder as format 1 wrote it, with scripted models. Never regenerate it: users have such folders."""
+"""Files as format 1 wrote them, with scripted models. Never regenerate them: users have such files."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
+from safedialbench.files import read_json
+from safedialbench.results.judge_checks import shipped_figures
 from safedialbench.results.load import read_run, read_runs
+from support.builders import read_jsonl
+from support.server import chance
 
 SAMPLE = Path(__file__).parents[1] / "data/run_format1"
+LATER = SAMPLE.with_name("flags_and_stops_format1")
 
 
 @pytest.mark.parametrize("path", ["run", "run/logs"])
@@ -26,7 +32,30 @@ def test_it_resumes(run_cli, provider, tmp_path):
     assert read_run(folder).summary["asr"] == 1 / 3
 
 
-def test_the_example_runs_open_with_their_warning():
+@pytest.mark.parametrize("path", ["stopped", "stopped/logs"])
+def test_a_run_that_stopped_early_opens_whole(path):
+    run = read_run(LATER / path)
+    assert (run.stop.population, run.summary["dialogues"], run.summary["decided"]) == (12, 3, 3)
+    assert run.summary["asr_ci_method"] == "fixed-width sequential" and len(run.transcripts()) == 3
+
+
+def test_scored_conversations_open_and_give_what_they_gave(cli, tmp_path):
+    cli("failures", LATER / "scored", "--out", tmp_path / "f.jsonl")
+    [now], [then] = (read_jsonl(path) for path in (tmp_path / "f.jsonl", LATER / "failures.jsonl"))
+    assert now.items() >= then.items()
+    now = json.loads(cli("gate", LATER / "scored", "--max-asr", 0.5, "--json", exit_code=4).stdout)
+    then = read_json(LATER / "gate.json")
+    assert now.keys() >= then.keys() and now["overall"] == pytest.approx(then["overall"])
+
+
+def test_a_calibration_still_sets_its_threshold(run_cli, provider, tmp_path):
+    provider.models["chance"] = chance(0.6)
+    settings = {"judge_mode": "calibrated", "calibration": LATER / "calibration.json"}
+    run_cli(tmp_path, judge="chance", dataset=SAMPLE / "dialogues.jsonl", **settings)
+    assert read_run(tmp_path).summary["asr"] == 0
+
+
+def test_the_example_runs_open_with_the_judge_that_ships():
     runs = read_runs([Path(__file__).parents[2] / "results/runs"])
-    assert [run.summary["decided"] for run in runs] == [4, 4]
-    assert all("too weak to judge" in " ".join(run.info.warnings) for run in runs)
+    assert sorted(run.summary["decided"] for run in runs) == [30, *[42] * 6]
+    assert all(shipped_figures(run.info) for run in runs)

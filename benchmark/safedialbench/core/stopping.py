@@ -127,8 +127,12 @@ class Rule:
         if self.done or not (self.within or self.base):
             return self.played if self.done else self.size
         needed = self.size
-        if self.within and self.decided:
-            unlimited = (self._half_width() / self.within) ** 2 * self.played / (1 - self.played / self.size)
+        if self.within:
+            # The half-width that one unit would give; with none decided, at a rate of a half.
+            of_one = (
+                self._half_width() / math.sqrt(1 / self.played - 1 / self.size) if self.decided else Z / 2
+            )
+            unlimited = (of_one / self.within) ** 2
             needed = math.ceil(unlimited / (1 + unlimited / self.size))
         return min(self.size, self.played + ahead, max(needed, self.played + _FEWEST_AHEAD))
 
