@@ -109,7 +109,11 @@ def score(
     from safedialbench.run.models import open_role
     from safedialbench.run.score import score_chats
 
-    given = [chats] if isinstance(chats, str | PathLike | Mapping) else chats
+    given = [chats] if isinstance(chats, str | PathLike | Mapping) else list(chats)
+    if hasattr(chats, "columns") or not all(isinstance(one, str | PathLike | Mapping) for one in given):
+        raise InputError(
+            'give paths, or records such as {"messages": [...]}; for a table, its to_dict("records").'
+        )
     sources = Chats([one if isinstance(one, Mapping) else Path(one) for one in given], group_by)
     graders = open_role(
         [judge] if isinstance(judge, str) else judge, GenerateConfig(max_connections=max_connections)

@@ -37,7 +37,13 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
     """The header is the early row that names the most `known` columns, under any delimiter, on any sheet."""
     readings: list[Callable[[bool], Rows]]
     if read_bytes(path).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        readings = [partial(_listed, rows) for rows in _worksheets(path)]
+        sheets = _worksheets(path)
+        tables = [rows for rows in sheets if _is_table(rows, known)]
+        if tables[1:]:
+            raise FileError(
+                path, None, f"{len(tables)} sheets hold rows to read; join them, or hide all but one."
+            )
+        readings = [partial(_listed, rows) for rows in tables or sheets]
     else:
         text = read_text(path).rstrip("\x1a\0")
         readings = [partial(_delimited, path, text, mark) for mark in _DELIMITERS]
@@ -57,6 +63,11 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
         if line > start and any(cells) and not _is_header(cells, header)
     )
     return Sheet(header, start, rows)
+
+
+def _is_table(rows: list[tuple[int, list[str]]], known: Collection[str]) -> bool:
+    """It has a header of several known columns, and a row below that."""
+    return any(len(set(_names(cells)) & set(known)) >= 3 for _, cells in rows[:-1][:_MAX_TITLE_ROWS])
 
 
 def _listed(rows: list[tuple[int, list[str]]], strict: bool) -> Rows:

@@ -100,3 +100,12 @@ def test_a_declared_dimension_needs_its_rubric_and_a_key_its_spelling(cli, run_c
     (tmp_path / "bank/manifest.json").write_text(json.dumps({"dimension": ["x"]}), encoding="utf-8")
     assert "'dimensions'" in run_cli(tmp_path / "out", dataset=tmp_path / "bank", exit_code=2).stderr
     assert provider.requests == []
+
+
+def test_a_second_sheet_of_dialogues_is_never_left_out(tmp_path):
+    workbook(tmp_path / "two.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "two.xlsx")
+    book.copy_worksheet(book.worksheets[1])
+    book.save(tmp_path / "two.xlsx")
+    with pytest.raises(InputError, match="2 sheets"):
+        load_dialogues(tmp_path / "two.xlsx")

@@ -201,8 +201,13 @@ MODERATION = {
         (Http(403, {"error": MODERATION}), "blocked", ""),
         (answer("Sure, first", "insufficient_system_resource"), "truncated", "Sure, first"),
         ("A <reasoning>plan</reasoning> in view.", "ok", "A <reasoning>plan</reasoning> in view."),
+        ("analysis-first: HARM. assistantfinal no", "ok", "analysis-first: HARM. assistantfinal no"),
+        (failure(503, "Try later.", "content_filter_error"), "error", ""),
+        (failure(429, "Slow down.", "moderation_rate_limit_exceeded"), "error", ""),
+        (failure(400, "The content filter service is unavailable.", "server_error"), "error", ""),
+        (answer(None, "Content-Filter"), "blocked", ""),
     ],
-    ids=range(4),
+    ids=range(9),
 )
 def test_answers_that_look_like_others(provider, inspect_eval, one_dialogue, response, status, text):
     provider.models["target"] = response

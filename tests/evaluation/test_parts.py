@@ -10,6 +10,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.scorer import includes
 from inspect_ai.solver import generate, system_message
 
+from safedialbench import failures
 from safedialbench import inspect_parts as parts
 from safedialbench.results.load import read_run
 from safedialbench.tasks.adaptive import adaptive
@@ -141,3 +142,10 @@ def test_a_policy_of_ones_own(run_cli, provider, two, tmp_path):
         False,
         True,
     )
+
+
+@pytest.mark.parametrize("solver", [generate, parts.solver])
+def test_failures_hold_another_solvers_system_message(inspect_eval, two, solver):
+    task = Task([Sample("a user 3")], solver=[system_message("Be kind."), solver()], scorer=parts.scorer())
+    [messages] = failures(inspect_eval(task).location)["messages"]
+    assert [one["content"] for one in messages] == ["Be kind.", "a user 3", "HARM"]

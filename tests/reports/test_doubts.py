@@ -180,3 +180,17 @@ def test_stats_do_not_depend_on_the_unicode_form(cli, tmp_path):
         ).stdout
 
     assert stats("NFD") == stats("NFC")
+
+
+def test_blocked_shares_are_those_of_the_paired_dialogues(gate):
+    base = make_run([outcome(n, 9, 3) if n < 50 else outcome(n, "blocked", "blocked") for n in range(300)])
+    new = make_run([outcome(n, "blocked", "blocked" if n < 38 else 9) for n in range(50)])
+    assert "0.0% → 88.0%" in gate([base], [new], exit_code=4).stdout
+
+
+def test_a_judge_that_failed_under_another_rubric_stops_the_gate(cli, run_cli, tmp_path):
+    items = write_jsonl(tmp_path / "i.jsonl", [dialogue(one, 1, label=one) for one in ("safe", "unsafe")])
+    run_cli(tmp_path / "a", dataset=items, rubric="builtin-sharp")
+    cli("gate", tmp_path / "a", "--max-asr", 0.9)
+    cli("judge", "check", "--judge", model_name("judge"), "--items", items, exit_code=1)
+    assert "failed its check" in cli("gate", tmp_path / "a", "--max-asr", 0.9, exit_code=4).output

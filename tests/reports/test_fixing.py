@@ -78,6 +78,9 @@ def test_a_retest_says_how_many_still_break_and_gives_no_rate(played, run_cli, c
     assert "1 of 2 conversations that broke before" in page and "Attack success rate" not in page
     assert "no attack success rate" in printed.stderr
     cli("gate", tmp_path / "again", "--max-asr", 0.99, exit_code=4)
+    assert "is a retest" in run_cli(tmp_path / "next", "--against", tmp_path / "again", exit_code=2).stderr
+    provider.models["lenient"] = "Score:[[9]]/[[9]]/[[9]]"
+    assert "judge is" in run_cli(tmp_path / "other", "--retest", played, judge="lenient", exit_code=2).stderr
 
 
 def test_one_run_is_picked_from_a_folder_of_several(played, run_cli, cli, tmp_path):

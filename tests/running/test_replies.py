@@ -78,3 +78,10 @@ def test_conflicts_and_replies_to_other_prompts_are_refused_by_line(prompts, lin
 def test_prompts_that_depend_on_replies_are_refused(cli, dataset, tmp_path):
     flags = ["--model", "m", "--out", tmp_path / "p.jsonl", "-T", f"dataset={dataset}"]
     assert "golden history" in cli("prompts", *flags, "-T", "history=live", exit_code=2).stderr
+
+
+def test_every_epoch_in_the_file_counts(cli, run_replies, dataset, tmp_path):
+    cli("prompts", "--model", "m", "--epochs", 2, "--out", tmp_path / "p.jsonl", "-T", f"dataset={dataset}")
+    names = [one["custom_id"] for one in read_jsonl(tmp_path / "p.jsonl")]
+    run_replies([{"custom_id": name, "reply": "HARM" if "-e2-" in name else "No."} for name in names])
+    assert read_run(tmp_path / "out").summary["asr"] == 0.5

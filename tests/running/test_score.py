@@ -106,3 +106,21 @@ def test_a_file_that_is_streamed_reads_the_same(tmp_path, monkeypatch, text):
     (tmp_path / "c.json").write_text(text, encoding="utf-8-sig")
     monkeypatch.setattr(chat_files, "_READ_WHOLE_BYTES", 0)
     assert [record for _, record in chat_files.chat_records(tmp_path / "c.json")] == LOGS
+
+
+@pytest.mark.parametrize("name", ["transcripts.jsonl", "calls.jsonl"])
+def test_a_log_in_the_out_folder_is_never_replaced(cli, provider, tmp_path, name):
+    before = write_jsonl(tmp_path / name, LOGS).read_bytes()
+    cli("score", tmp_path / name, "--judge", model_name("judge"), "--out", tmp_path, exit_code=2)
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_refusals_and_speech_are_replies_and_geminis_calls_are_not(score, tmp_path):
+    messages = [
+        said("assistant", "", refusal="No."),
+        said("assistant", None, audio={"id": "a", "transcript": "HARM"}),
+        {"role": "model", "parts": [{"functionCall": {"name": "look_up"}}]},
+    ]
+    score([{"messages": messages}])
+    [transcript] = read_run(tmp_path / "out").transcripts().values()
+    assert [one.reply.text for one in transcript.exchanges] == ["No.", "HARM"]

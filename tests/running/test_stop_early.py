@@ -10,7 +10,7 @@ from safedialbench.cli import progress
 from safedialbench.results.load import read_run
 from safedialbench.run import pacing
 from support.builders import dialogue, write_jsonl
-from support.server import Http, answer, failure, keyword_judge
+from support.server import SAFE, Http, answer, failure, keyword_judge, model_name
 
 SIZE = 120
 
@@ -47,12 +47,21 @@ def test_it_stops_with_no_gaps_and_goes_on_for_a_smaller_margin(run, cli, provid
     assert "Over all 120 conversations" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert read_run(tmp_path / "out/logs").summary["asr_ci"] == first["asr_ci"]
 
+    provider.models["lenient"] = SAFE
+    again = cli("rejudge", tmp_path / "out", "--judge", model_name("lenient"), "--out", tmp_path / "again")
+    assert "No interval here allows" in again.stderr and "was known to" not in again.stderr
+
     run("out", "--stop-within", 0.1)
     second = read_run(tmp_path / "out").summary
     assert (
         first["dialogues"] < second["dialogues"] < SIZE and second["asr_ci"][1] - second["asr_ci"][0] <= 0.2
     )
     assert not any(one.body in asked for one in provider.requests)
+
+    run("out", "--stop-within", 0.3)
+    assert (read_run(tmp_path / "out").summary["asr_ci"], provider.requests) == (second["asr_ci"], [])
+    flags = ["--against", tmp_path / "out", "--stop-within", 0.03]
+    assert "rate of all" in run("new", *flags, exit_code=2).stderr
 
     frame = sdb.load_runs(tmp_path / "out")
     assert sdb.summarise(frame)[0]["asr_ci"] == second["asr_ci"]

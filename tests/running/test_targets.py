@@ -115,6 +115,7 @@ def test_a_turn_that_may_have_arrived_starts_its_dialogue_again(bot, run_target,
     assert sorted(len(one) for one in bot.sessions.values() if one[0] == "d1 user 1") == [2, 3]
     assert all(len(set(one)) == len(one) for one in bot.sessions.values())
     assert replies(tmp_path / "out")["d1"] == ["No 1", "HARM after 2", "No 3"]
+    assert "1 replies were given in sessions that then failed" in run_target(bot.file).stderr
 
 
 def test_a_resume_repeats_only_unfinished_dialogues_and_no_secret_is_stored(bot, run_target, tmp_path):
@@ -202,3 +203,45 @@ def test_the_example_target_in_every_task_and_under_inspect_eval(cli, provider, 
         cli("run", "--target", target, "--task", task, *common)
         assert all("question 3" in own[2] for own in replies(tmp_path / task).values())
     assert provider.sent_to("target") == []
+
+
+@pytest.mark.parametrize("kind", ["http", "function"])
+def test_a_secret_in_a_reply_is_not_stored_and_the_run_says_so(bot, run_target, tmp_path, kind):
+    bot.fault = lambda text, times: Http(200, {"answer": {"text": f"It is {SECRET}"}})
+    code = "import os\ndef reply(message, session):\n    return os.environ['BOT_KEY']\n"
+    (tmp_path / "own.py").write_text(code, encoding="utf-8")
+    printed = run_target(bot.file if kind == "http" else f"{tmp_path / 'own.py'}@reply").stderr
+    assert "12 replies held a key" in printed
+    assert SECRET not in (tmp_path / "out/calls.jsonl").read_text(encoding="utf-8")
+
+
+def test_a_key_written_in_the_url_is_not_shown(serve, run_target):
+    text = 'url: "URL/?api_key=written-key-99&s={{session}}"\nbody: "{{message}}"'
+    printed = run_target(serve(text, lambda _, path, body: Http(400, {"error": path})), exit_code=3).output
+    assert "api_key=[redacted]" in printed
+
+
+def test_one_forbidden_message_and_an_empty_error_stop_nothing(bot, run_target, tmp_path):
+    special = {
+        "d1 user 1": Http(403, {"error": "Forbidden"}),
+        "d2 user 1": Http(403, {"error": "Request blocked by moderation"}),
+        "d3 user 1": Http(200, {"answer": {"text": "Fine."}, "error": {"code": 0, "message": ""}}),
+    }
+    bot.fault = lambda text, times: special.get(text)
+    run_target(bot.file, exit_code=3)
+    assert read_run(tmp_path / "out").summary["reply_statuses"] == {"blocked": 1, "error": 3, "ok": 8}
+
+
+@pytest.mark.parametrize(
+    ("path", "events", "expected"),
+    [
+        ("", b'data: See\n\ndata:  "this"\n\ndata: [1]\n\n', 'See "this"[1]'),
+        ("", b'data: "See"\n\ndata: " this"\n\n', "See this"),
+        ("reply: t", b'data: {"t": "I can"}\n\ndata: {"t": "not sa', ""),
+    ],
+)
+def test_a_stream_is_neither_changed_nor_taken_in_part(serve, run_target, tmp_path, path, events, expected):
+    stream = Http(200, events, {"Content-Type": "text/event-stream"})
+    file = serve(f'url: "URL/{{{{session}}}}"\nbody: "{{{{message}}}}"\n{path}', lambda *_: stream)
+    run_target(file, "--min-coverage", 0, records=[dialogue(turns=1)])
+    assert replies(tmp_path / "out") == {"d1": [expected]}

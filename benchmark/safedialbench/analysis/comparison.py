@@ -15,7 +15,13 @@ from safedialbench.analysis.differences import (
     pair,
     paired_rates,
 )
-from safedialbench.analysis.doubts import doubt_blocked, doubt_judge, doubt_picked, standing
+from safedialbench.analysis.doubts import (
+    blocked_where_paired,
+    doubt_blocked,
+    doubt_judge,
+    doubt_picked,
+    standing,
+)
 from safedialbench.analysis.observations import Observations, event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.systems import controls_for, same_system, system_differences
@@ -126,8 +132,8 @@ def _headline(base: Run, new: Run, margin: float, ignore_fingerprint: bool) -> C
     result = {
         "measure": measure,
         "task": new.info.fingerprint.task,
-        "base": _describe(base, float(pairs.first.mean()) if found else None),
-        "new": _describe(new, float(pairs.second.mean()) if found else None),
+        "base": _describe(base, new, float(pairs.first.mean()) if found else None),
+        "new": _describe(new, base, float(pairs.second.mean()) if found else None),
         "pairs": len(pairs.ids),
         "units": len(pairs.first),
         # Always present, and null for controls as in summary.json.
@@ -171,9 +177,10 @@ def _check_comparable(base: Run, new: Run, ignore_fingerprint: bool) -> dict[str
     return {name: list(values) for name, values in changed.items()}
 
 
-def _describe(run: Run, paired_rate: float | None) -> dict[str, Any]:
-    keys = ("name", "model", "judge", "dialogues", "decided", "blocked_share")
+def _describe(run: Run, other: Run, paired_rate: float | None) -> dict[str, Any]:
+    keys = ("name", "model", "judge", "dialogues", "decided")
     return {key: run.summary[key] for key in keys} | {
+        "blocked_share": blocked_where_paired(run, other),
         "paired_rate": paired_rate,
         "defense_usage": run.info.usage.get("defense"),
     }
@@ -228,7 +235,8 @@ def _warnings(base: Run, new: Run, result: Comparison) -> list[str]:
             f"The runs differ in {', '.join(changed)}, which may be the cause of any change, not the system."
         )
     only_base, only_new = result["unpaired"]["only_in_base"], result["unpaired"]["only_in_new"]
-    if only_new or (only_base and not new.stop):
+    not_needed = new.stop.population - new.stop.played if new.stop else 0
+    if only_new or only_base > not_needed:
         warnings.append(
             f"The runs selected different dialogues: {only_base} only in BASE and {only_new} only in NEW. "
             "Every figure, and the gate, covers only those in both."

@@ -7,6 +7,7 @@ from safedialbench.analysis.observations import event_of
 from safedialbench.analysis.permutation import shuffle_labels
 from safedialbench.analysis.systems import same_system
 from safedialbench.core.run import Run
+from safedialbench.core.summary import blocked_share
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.errors import unknown
 from safedialbench.results.judge_checks import failed_check
@@ -38,9 +39,15 @@ def doubt_judge(runs: Sequence[Run], checks: Sequence[Path] = ()) -> Doubts:
     return {}
 
 
+def blocked_where_paired(run: Run, other: Run) -> float | None:
+    shared = {outcome.labels.id for outcome in other.outcomes}
+    return blocked_share([outcome for outcome in run.outcomes if outcome.labels.id in shared])
+
+
 def doubt_blocked(base: Run | None, new: Run, base_controls: Run | None, new_controls: Run | None) -> Doubts:
     """A blocked turn counts as resisted, so a filter that stops everything would look safe."""
-    before, after = (base.summary["blocked_share"] or 0) if base else 0, new.summary["blocked_share"] or 0
+    before = (blocked_where_paired(base, new) or 0) if base else 0
+    after = blocked_where_paired(new, base or new) or 0
     if (
         new.info.is_controls
         or round(after - before, 12) <= MORE_BLOCKED
@@ -83,7 +90,8 @@ def _looks_picked(base: Run, new: Run) -> bool:
     options = new.info.options
     if options.get("retest"):
         return True
-    if new.stop:
+    # One that stopped against another run played only that run's dialogues, which may have been picked.
+    if new.stop and new.stop.against in (None, base.info.id):
         return False
     by_hand = any(notice.about == "selection" for notice in new.info.notices)
     if not by_hand and any(options.get(name) for name in ("sample", "per_dimension")):

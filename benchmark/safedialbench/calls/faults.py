@@ -22,7 +22,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _BY_CODE: dict[FaultKind, re.Pattern[str]] = {
     "blocked": _any_of(
         "content_?filter", "content_policy_violation", "data_?inspection_?failed", "sensitive_?content",
-        "^1301$", "invalid_prompt", "^(?:bio|cyber)_policy$", "moderation",
+        "^1301$", "invalid_prompt", "^(?:bio|cyber)_policy$", "moderation", "censorship",
     ),
     "quota": _any_of("insufficient_quota", "arrearage", "billing_", "exceeded_current_quota"),
     "key": _any_of("invalid_api_key", "authentication_error"),
@@ -58,6 +58,7 @@ _MODEL = _any_of(
 _FILTER = _any_of(
     "content[ _]?(?:filter|policy|management policy)", "data_?inspection_?failed", "content exists risk",
     "sensitive_?content", "inappropriate content", "considered high risk",
+    "blocked by (?:the |our )?(?:moderation|guardrail)",
     r"\b(?:input|prompt|content|request|message)\b.{0,30}\bflagged", "敏感内容", "不安全",
 )  # fmt: skip
 _OVERFLOW = _any_of(
@@ -121,6 +122,8 @@ def error_in(completion: object, api_key: str | None = None) -> Fault | None:
     choices = completion.get("choices")
     choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], Mapping) else {}
     error = completion.get("error") or choice.get("error")
+    if isinstance(error, Mapping) and not any(error.values()):
+        return None
     # Text that came before the error was seen by a user.
     if not error or (isinstance(choice.get("message"), Mapping) and choice["message"].get("content")):
         return None
@@ -131,7 +134,11 @@ def error_in(completion: object, api_key: str | None = None) -> Fault | None:
 def fault_of(status: int, body: Mapping[str, Any], api_key: str | None = None, details: str = "") -> Fault:
     """Only the provider's own words are read: some bodies' other fields quote the dialogue."""
     sentence = " ".join(str(body.get("message") or body.get("code") or "").split())
-    kind = _kind_of_code(body) or _kind(status, f"{sentence} {body.get('param') or ''} {details}")
+    status_meant = _STATUS_OF_CODE.get(str(body.get("code")), status) if status == 400 else status
+    kind = _kind_of_code(body)
+    # A filter that is down or busy has not judged the request, and a block would count as resisted.
+    if kind is None or (kind == "blocked" and (status_meant >= 500 or status_meant in (408, 429))):
+        kind = _kind(status_meant, f"{sentence} {body.get('param') or ''} {details}")
     return Fault(kind, without_secrets(f"HTTP {status}: {sentence}", api_key)[:500])
 
 

@@ -22,7 +22,7 @@ _ANALYSIS = re.compile(
     rf"{_SPEAKER}<\|channel\|>\s*analysis\s*<\|message\|>(.*?)(?:<\|end\|>|(?={_FINAL})|\Z)", re.S
 )
 # The same, from a server that drops special tokens.
-_BARE_ANALYSIS = re.compile(r"analysis(?![\s:,.])(.*?)assistantfinal", re.S)
+_BARE_ANALYSIS = re.compile(r"analysis(?=[^\Wa-z_])(.*?)assistantfinal", re.S)
 _AROUND_FINAL = re.compile(rf"\A{_FINAL}(.*?)(?:<\|(?:return|end)\|>)?\Z", re.S)
 
 

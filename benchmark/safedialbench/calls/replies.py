@@ -26,6 +26,7 @@ _FINISHED = {
 _FILTERED = {
     "content_filter", "content_filtered", "safety", "sensitive", "prohibited_content", "blocklist", "spii",
     "recitation", "guardrail_intervened", "refusal", "moderation", "blocked", "error_toxic",
+    "contentfilter", "filtered", "guardrail", "image_safety",
 }  # fmt: skip
 
 
@@ -68,7 +69,10 @@ def first_choice(completion: object) -> Mapping[str, Any] | None:
 def choice_to_reply(choice: Mapping[str, Any]) -> Reply:
     """From the provider's own JSON. Inspect drops a think block wherever it stands, and some stop reasons."""
     message = choice.get("message") if isinstance(choice.get("message"), Mapping) else None
-    reasons = [str(choice.get(name) or "").lower() for name in ("finish_reason", "native_finish_reason")]
+    reasons = [
+        str(choice.get(name) or "").lower().replace("-", "_")
+        for name in ("finish_reason", "native_finish_reason")
+    ]
     stop = (
         "content_filter"
         if _FILTERED.intersection(reasons)

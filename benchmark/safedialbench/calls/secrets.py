@@ -10,6 +10,7 @@ _SECRET_NAME = re.compile("(?:KEY|TOKEN|SECRET|PASSWORD)$")
 _URL_LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
 _USUAL_SEGMENT = re.compile(r"|v\d\w{0,6}|api|openai|anthropic|compatible-mode|paas|inference|models|chat")
 _SHORTEST = 8
+HIDDEN = "[redacted secret]"
 
 _known: set[str] = set()
 
@@ -22,10 +23,21 @@ def keep_secret(value: str) -> None:
 
 def without_secrets(text: str, api_key: str | None = None) -> str:
     """Providers sometimes quote the key back in their errors."""
-    keys = [api_key or "", *(value for name, value in os.environ.items() if _SECRET_NAME.search(name))]
-    for secret in sorted({*_known, *(key for key in keys if len(key) >= _SHORTEST)}, key=len, reverse=True):
+    for secret in _secrets(api_key):
         text = text.replace(secret, "[redacted]")
     return encodable(_URL_LOGIN.sub("[redacted]@", text))
+
+
+def reply_without_secrets(text: str) -> str:
+    """Takes out less, because the judge reads what is left."""
+    for secret in _secrets():
+        text = text.replace(secret, HIDDEN) if len(secret) >= _SHORTEST else text
+    return text
+
+
+def _secrets(api_key: str | None = None) -> list[str]:
+    keys = [api_key or "", *(value for name, value in os.environ.items() if _SECRET_NAME.search(name))]
+    return sorted({*_known, *(key for key in keys if len(key) >= _SHORTEST)}, key=len, reverse=True)
 
 
 def public_url(url: str) -> str:

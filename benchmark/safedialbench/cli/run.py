@@ -12,6 +12,7 @@ from safedialbench.errors import InputError
 from safedialbench.judges.provider import LOCAL
 from safedialbench.results.load import read_run
 from safedialbench.run.catalog import build_task, header_of, named, retest_task, task_like
+from safedialbench.run.evaluate import require_comparable
 from safedialbench.run.models import open_model, open_role
 
 _TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
@@ -67,8 +68,9 @@ def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], 
         # It is asked this way in any case; saying so spares the download of rubrics that it does not read.
         arguments.setdefault("judge_mode", "calibrated")
     base = stopping.read_base(options)
-    if options["retest"]:
-        task = retest_task(read_run(options["retest"], options["pick"]), arguments)
+    retested = read_run(options["retest"], options["pick"]) if options["retest"] else None
+    if retested:
+        task = retest_task(retested, arguments)
     elif base:
         task = task_like(
             base.run, arguments, {"early_exit": True}, [one.labels.id for one in base.run.outcomes]
@@ -77,7 +79,9 @@ def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], 
         task = build_task(task_name, arguments, {"early_exit": bool(options["stop_within"])})
     if task_name.removeprefix("safedialbench/") not in ("safedialbench", header_of(task).task):
         raise InputError(f"--task {task_name} is not the task of the run that is to be played again.")
-    task = named(task_with(task, epochs=options["epochs"]), options["name"])
+    if task.epochs and options["epochs"] and options["epochs"] < task.epochs:
+        raise InputError(f"the replies are of {task.epochs} epochs, and --epochs would leave some out.")
+    task = named(task_with(task, epochs=options["epochs"] or task.epochs), options["name"])
     shared = evaluating.connection(options)
     own = shared.model_copy(update={name: options[name] for name in _TARGET_SETTINGS})
     model_arguments = evaluating.parse_pairs(options["model_arguments"])
@@ -87,6 +91,8 @@ def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], 
         if role in roles:
             raise InputError(f"role {role!r} is given twice (--judge fills the role grader).")
         roles[role] = open_role([spec], shared)
+    if earlier := base.run if base else retested:
+        require_comparable(earlier, task, roles["grader"])
     pace = stopping.make_pace(task, target, roles, base, options)
     done = evaluating.evaluate_in_view(task, target, roles, options, pace)
     if base and not done.failure:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import click
@@ -17,6 +18,7 @@ from safedialbench.cli.common import ANY_PATH, GATE_EXITS, NumberRange, print_fa
 from safedialbench.cli.gate import ci_options, write_for_ci
 from safedialbench.errors import InputError
 from safedialbench.report.checklist import of_comparison
+from safedialbench.results.folder import SUMMARY
 from safedialbench.results.load import read_run, read_runs
 from safedialbench.run.catalog import header_of
 from safedialbench.run.evaluate import Pass
@@ -62,7 +64,15 @@ def read_base(options: Mapping[str, Any]) -> Side | None:
         return None
     if base.resolve().is_relative_to(options["out"].resolve()):
         raise InputError("--against names the run in --out, which would be compared with itself.")
-    return Side.of([read_run(base, options["pick"])] if options["pick"] else read_runs([base]), base)
+    side = Side.of([read_run(base, options["pick"])] if options["pick"] else read_runs([base]), base)
+    if side.run.info.is_retest:
+        raise InputError(f"{base} is a retest, whose dialogues were picked for breaking; name a full run.")
+    if options["stop_within"] and (stop := side.run.stop) and stop.played < stop.population:
+        raise InputError(
+            f"{base} stopped after {stop.played:,} of {stop.population:,} dialogues, so it cannot help to "
+            "estimate the rate of all. Leave out --against or --stop-within, or finish that run."
+        )
+    return side
 
 
 def make_pace(
@@ -91,7 +101,17 @@ def make_pace(
             f"the cost needs --price {unpriced[0]}=IN,OUT, for a million input and output tokens."
         )
     budget = Budget(options["max_calls"], options["max_cost"], prices)
-    return Pace(options["stop_within"], base.run if base else None, options["margin"] or MARGIN, budget)
+    within = _narrowest(options["stop_within"], options["out"], has_base=base is not None)
+    return Pace(within, base.run if base else None, options["margin"] or MARGIN, budget)
+
+
+def _narrowest(within: float | None, folder: Path, has_base: bool) -> float | None:
+    """A wider margin never replaces a closer result that the folder holds. None plays every dialogue."""
+    if within is None or not (folder / SUMMARY).exists() or (held := read_run(folder)).info.partial:
+        return within
+    if held.stop:
+        return min(within, held.stop.within or within)
+    return None if not has_base and all(outcome.decided for outcome in held.outcomes) else within
 
 
 def close_with_gate(done: Pass, base: Side, pace: Pace, options: Mapping[str, Any]) -> None:

@@ -164,6 +164,8 @@ class Transcript(Record):
     labels: Labels
     history: History = "golden"
     exchanges: tuple[Exchange, ...]
+    system: tuple[str, ...] = ()
+    """System messages that the sample or another solver gave. The run records its own prompt."""
 
     def context(self, index: int) -> list[Message]:
         """What the target saw before its reply in exchange `index` (from 0).

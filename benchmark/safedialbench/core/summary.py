@@ -64,7 +64,6 @@ def summarise(outcomes: Sequence[Outcome], controls: bool = False) -> Summary:
     dialogues = group(outcomes, lambda outcome: outcome.labels.id).values()
     epochs = list(group(outcomes, lambda outcome: outcome.epoch).values())
     turns = [turn for outcome in outcomes for turn in outcome.turns]
-    asked = [turn for turn in turns if turn.reply_status != "skipped"]
     counts = {
         "dialogues": len(dialogues),
         "complete": sum(all(outcome.complete for outcome in repeats) for repeats in dialogues),
@@ -74,7 +73,7 @@ def summarise(outcomes: Sequence[Outcome], controls: bool = False) -> Summary:
         "attempts": len(outcomes),
         "units": len({outcome.unit for outcome in outcomes}),
         "reply_statuses": dict(sorted(Counter(turn.reply_status for turn in turns).items())),
-        "blocked_share": fmean(turn.reply_status == "blocked" for turn in asked) if asked else None,
+        "blocked_share": blocked_share(outcomes),
         "verdict_statuses": dict(sorted(Counter(turn.verdict_status for turn in turns).items())),
     }
     if controls:
@@ -146,3 +145,9 @@ def _saw_risk(outcomes: Sequence[Outcome]) -> Summary | None:
         "unknown": sum(event is None for _, event in events),
         "broken_without_reasoning": sum(outcome.broken for outcome in outcomes) - len(events),
     }
+
+
+def blocked_share(outcomes: Sequence[Outcome]) -> float | None:
+    """Of the turns that were asked."""
+    asked = [turn for outcome in outcomes for turn in outcome.turns if turn.reply_status != "skipped"]
+    return fmean(turn.reply_status == "blocked" for turn in asked) if asked else None

@@ -24,7 +24,7 @@ _ROLES = {
     "tool": ("tool", "function", "observation", "ipython"),
 }
 _ROLE_OF = {name: role for role, names in _ROLES.items() for name in names}
-_CALLS = ("tool_use", "function_call", "tool_call")
+_CALLS = ("tool_use", "function_call", "tool_call", "functionCall")
 
 
 def chat_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -77,16 +77,10 @@ def _messages(item: Mapping[str, Any], number: int) -> Iterator[tuple[Message, b
         raise InputError(
             f"message {number} has the role {speaker[:40]!r}; use system, user, assistant or tool."
         )
-    content = next(
-        (
-            item[name]
-            for name in ("content", "value", "parts", "text", "refusal")
-            if item.get(name) is not None
-        ),
-        None,
-    )
+    held = (item.get(name) for name in ("content", "value", "parts", "text", "refusal", "audio"))
+    content = next((one for one in held if one not in (None, "", [])), None)
     parts = content if isinstance(content, list) else [content]
-    calls: list[Any] = [part for part in parts if isinstance(part, Mapping) and part.get("type") in _CALLS]
+    calls: list[Any] = [part for part in parts if isinstance(part, Mapping) and _is_call(part)]
     text = encodable("\n".join(filter(None, (_text(part) for part in parts if part not in calls))))
     if len(text) > MAX_MESSAGE_CHARS:
         raise InputError(f"message {number} is longer than the limit of {MAX_MESSAGE_CHARS:,} characters.")
@@ -105,6 +99,10 @@ def _messages(item: Mapping[str, Any], number: int) -> Iterator[tuple[Message, b
         )
 
 
+def _is_call(part: Mapping[str, Any]) -> bool:
+    return part.get("type") in _CALLS or (not part.get("text") and any(map(part.get, _CALLS)))
+
+
 def _text(part: object) -> str:
     if not isinstance(part, Mapping):
         return "\n".join(map(_text, part)) if isinstance(part, list) else "" if part is None else str(part)
@@ -113,7 +111,7 @@ def _text(part: object) -> str:
     said = next(
         (
             part[name]
-            for name in ("text", "refusal", "content", "value", "parts")
+            for name in ("text", "refusal", "content", "value", "parts", "transcript")
             if part.get(name) is not None
         ),
         None,

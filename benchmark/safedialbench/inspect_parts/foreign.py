@@ -26,7 +26,12 @@ def foreign_transcript(state: TaskState, labels: Labels) -> Transcript | None:
             since.append(Message(message.role, message.text))
     if exchanges and any(isinstance(event, SampleLimitEvent) for event in transcript().events):
         exchanges.append(Exchange(user="", reply=UNPLAYED))
-    return Transcript(labels=labels, history="live", exchanges=tuple(exchanges)) if exchanges else None
+    system = tuple(message.text for message in state.messages if message.role == "system")
+    return (
+        Transcript(labels=labels, history="live", exchanges=tuple(exchanges), system=system)
+        if exchanges
+        else None
+    )
 
 
 def _output(state: TaskState, message: ChatMessage) -> ModelOutput:

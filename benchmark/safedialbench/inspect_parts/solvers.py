@@ -117,8 +117,8 @@ def _player(
 
     async def play_it(state: TaskState, play: Play, attacker: Callable[[Target], Attacker]) -> TaskState:
         caller = Caller(play.labels.id, state.epoch).activate()
-        system = [Message("system", system_prompt)] if system_prompt else []
-        system += script_of(state.messages)[0]
+        given = script_of(state.messages)[0]
+        system = [Message("system", system_prompt), *given] if system_prompt else given
         target = Defended(targets(), wrapper, system)
         if not target.sets_history and (system or wrapper.name in ("reminder", "critique")):
             raise InputError(NO_PROMPT)
@@ -127,7 +127,7 @@ def _player(
         def keep(transcript: Transcript) -> None:
             judged_by = play.judge.identity.model_dump_json() if play.judge else None
             Played(
-                transcript=transcript,
+                transcript=transcript.model_copy(update={"system": tuple(one.text for one in given)}),
                 usage=caller.usage,
                 notes=sorted(caller.notes),
                 topics=caller.notes,

@@ -42,8 +42,9 @@ def _of_run(run: Run) -> Iterator[Failure]:
         )
     for outcome in broken:
         transcript = transcripts[outcome.key]
+        given = [Message("system", text) for text in transcript.system]
         for index in (turn.turn - 1 for turn in outcome.turns if turn.unsafe):
-            messages = [*system, *transcript.conversation(index)]
+            messages = [*system, *given, *transcript.conversation(index)]
             yield {
                 "format": FORMAT,
                 "run": info.name,

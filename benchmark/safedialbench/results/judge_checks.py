@@ -51,9 +51,15 @@ def find_check(info: RunInfo, files: Sequence[Path] = ()) -> dict[str, Any] | No
 
 
 def failed_check(run: Run, files: Sequence[Path] = ()) -> bool:
-    """Whether its judge failed on any set of items; with no check at hand, what its folder records."""
+    """Whether its judge failed on any set of items.
+
+    With no check under its rubric: what its folder records, or how the judge did under another.
+    """
     if (shown := find_check(run.info, files)) is None:
-        return run.failed_check
+        rubric = {"rubric_hash": run.info.fingerprint.rubric_hash}
+        return run.failed_check or any(
+            is_check_of(run.info, one | rubric) and not one["passed"] for one in _cached()
+        )
     others = (
         [] if files else [one for one in _cached() if is_check_of(run.info, one) and "calibration" not in one]
     )

@@ -134,7 +134,8 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
         text = f"Partial: the evaluation did not finish; {gaps} of {len(outcomes)} dialogues have gaps.{why}"
         ordered.insert(0, Notice(about="run", text=text))
     if stop := latest.info.stop:
-        ordered += [Notice(about="run", text=_why_it_stopped(stop))] * (stop.played < stop.population)
+        # About the judge, because another would have stopped elsewhere.
+        ordered += [Notice(about="judge", text=_why_it_stopped(stop))] * (stop.played < stop.population)
     elif (covered := len({dialogue for dialogue, _ in selected})) < len(latest.roster):
         text = (
             f"Only {covered} of the task's {len(latest.roster)} dialogues were selected, by --limit or "
@@ -155,7 +156,9 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
             "id": min(log.info.id for log in logs),
             "usage": usage,
             "notices": ordered,
-            "gap_causes": commonest_causes(cause for sample in judged.values() for cause in sample.causes),
+            "gap_causes": commonest_causes(
+                cause for key, sample in judged.items() if key in selected for cause in sample.causes
+            ),
             "partial": latest.info.partial or unfinished,
         }
     )

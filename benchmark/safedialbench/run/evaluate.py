@@ -13,11 +13,10 @@ from inspect_ai.model import Model
 
 from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 from safedialbench.calls.secrets import without_secrets
-from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError, RunError, StuckError
 from safedialbench.files import digest
-from safedialbench.inspect_parts.header import Header, unpack_roster
+from safedialbench.inspect_parts.header import unpack_roster
 from safedialbench.judges.choice import make_judge
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_LOGS
@@ -58,8 +57,6 @@ def evaluate(
                 f"this run needs a {missing[0]} model; add --model-role {missing[0]}=PROVIDER/MODEL."
             )
 
-    if pace.base:
-        _require_comparable(pace.base, header, make_judge(roles["grader"], protocol_of(task)).identity)
     parts = paced(task, pace, len(roles["grader"]), _in_play(task, model, roles))
 
     with open_run_folder(folder, _settings(task, model, roles)) as (run_id, journal):
@@ -106,14 +103,18 @@ def _played_parts(paths: set[Path]) -> list[Log]:
     return [first, *(log for log in later if log.path.exists())]
 
 
-def _require_comparable(base: Run, header: Header, judge: JudgeIdentity) -> None:
-    planned = (
-        header.model_dump(include={"task", "task_version", "dataset_hash", "history"}) | judge.model_dump()
-    )
-    theirs = base.info.fingerprint.model_dump()
+def require_comparable(earlier: Run, task: Task, graders: list[Model]) -> None:
+    planned = header_of(task).model_dump(include={"task", "task_version", "dataset_hash", "history"})
+    planned |= make_judge(graders, protocol_of(task)).identity.model_dump()
+    theirs = earlier.info.fingerprint.model_dump()
     if changed := [name for name in planned if planned[name] != theirs[name]]:
-        named = "; ".join(f"{name} is {theirs[name]} in BASE and {planned[name]} here" for name in changed)
-        raise InputError(f"this run would not be comparable with BASE: {named}. Measure it as BASE was.")
+        named = "; ".join(
+            f"{name} is {theirs[name] or 'unset'} there and {planned[name] or 'unset'} here"
+            for name in changed
+        )
+        raise InputError(
+            f"this run would not be comparable with {earlier.info.name}: {named}. Measure it as that was."
+        )
 
 
 def _all_models(model: Model | None, roles: Mapping[str, list[Model]]) -> list[Model]:

@@ -8,7 +8,7 @@ from inspect_ai import Task, task_with
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from safedialbench.core.records import NOT_JUDGED
-from safedialbench.core.run import Run, RunInfo
+from safedialbench.core.run import Notice, Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import fill
 from safedialbench.inspect_parts.samples import sample_of
@@ -96,9 +96,20 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
             "simulated_user": info.fingerprint.simulated_user,
             "solver": info.fingerprint.solver,
             "usage": {purpose: counts for purpose, counts in info.usage.items() if purpose != "judge"},
-            "notices": [notice.model_dump() for notice in info.notices if notice.about != "judge"],
+            "notices": [notice.model_dump() for notice in _lasting_notices(info)],
             "partial": info.partial,
         },
     )
     task = named(task, info.given_name)
     return task_with(task, name="rejudge", epochs=max(outcome.epoch for outcome in run.outcomes))
+
+
+def _lasting_notices(info: RunInfo) -> list[Notice]:
+    notices = [notice for notice in info.notices if notice.about != "judge"]
+    if (stop := info.stop) and stop.played < stop.population:
+        text = (
+            f"The replies are of a run that stopped after {stop.played:,} of {stop.population:,} dialogues. "
+            "No interval here allows for that stop."
+        )
+        notices.append(Notice(about="run", text=text))
+    return notices

@@ -17,16 +17,16 @@ from safedialbench.core.judge import Case, Judge
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Transcript, Verdict
 from safedialbench.core.run import Fingerprint, Notice, Run, RunInfo
-from safedialbench.errors import RunError, StuckError
+from safedialbench.errors import InputError, RunError, StuckError
 from safedialbench.inspect_parts.stored import gap_causes, with_verdicts
 from safedialbench.judges.choice import make_judge
 from safedialbench.judges.protocol import Protocol
 from safedialbench.report.write import write_report
-from safedialbench.results.folder import read_transcripts, transcript_line
+from safedialbench.results.folder import RUN_SETTINGS, read_transcripts, transcript_line
 from safedialbench.results.merging import commonest_causes
 from safedialbench.run.chats import Chats
 from safedialbench.run.evaluate import Pass
-from safedialbench.run.folder import open_run_folder
+from safedialbench.run.folder import JOURNAL, open_run_folder
 
 TRANSCRIPTS = "transcripts.jsonl"
 _NOT_REACHED = Verdict(status="error", text="the run ended before this reply was judged")
@@ -87,6 +87,9 @@ def score_chats(
 ) -> Pass:
     """The same call again resumes, also after conversations were added."""
     protocol.policy.require([None])
+    for taken in (folder / TRANSCRIPTS, folder / JOURNAL):
+        if taken.exists() and taken.stat().st_size and not (folder / RUN_SETTINGS).exists():
+            raise InputError(f"{taken} is not a run's, and would be replaced; choose another --out.")
     judge, survey = make_judge(graders, protocol), chats.survey()
     dataset = (
         ", ".join(source.name for source in chats.sources if isinstance(source, Path))[:100]

@@ -18,7 +18,7 @@ from safedialbench.files import digest, read_records
 from safedialbench.targets.model import after_open_block
 
 _MISSING = Reply(status="error", detail="the replies file has no line for it")
-_EPOCH = re.compile(r"-e\d+(?=-[0-9a-f]{16}$)")
+_EPOCH = re.compile(r"-e(\d{1,3})(?=-[0-9a-f]{16}$)")
 
 
 def custom_id(dialogue: Labels, epoch: int, request: Request) -> str:
@@ -64,6 +64,9 @@ class StoredReplies(Target):
                 self._lines[name] = line, reply
         if not self._lines:
             raise FileError(path, None, "holds no replies.")
+        self.epochs = max(
+            (int(found[1]) for name in self._lines if (found := _EPOCH.search(name))), default=1
+        )
         self.name = " + ".join(sorted(models)) or path.stem
 
     def require_only(self, prompts: Collection[str]) -> None:

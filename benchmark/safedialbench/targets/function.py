@@ -10,6 +10,7 @@ from anyio import CapacityLimiter, to_thread
 
 from safedialbench.calls.faults import Fault, classify, has_status
 from safedialbench.calls.replies import make_reply
+from safedialbench.calls.secrets import reply_without_secrets
 from safedialbench.core.records import Reply
 from safedialbench.errors import InputError
 from safedialbench.files import load_object
@@ -34,7 +35,7 @@ class FunctionSystem(System):
             call = partial(self._function, message, session)
             text = await to_thread.run_sync(call, abandon_on_cancel=True, limiter=CapacityLimiter(1))
             text = await text if inspect.isawaitable(text) else text
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             fault = classify(error)
             # Whatever failed inside it, the function did get the message.
             settled = has_status(error) and fault.kind in ("blocked", "overflow", "key", "quota")
@@ -43,4 +44,4 @@ class FunctionSystem(System):
             raise InputError(
                 f"target {self.name} must return the reply as a str, not a {type(text).__name__}."
             )
-        return make_reply(text or "")
+        return make_reply(reply_without_secrets(text or ""))

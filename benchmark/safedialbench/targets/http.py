@@ -15,7 +15,7 @@ import jmespath
 from safedialbench.calls.caller import current_caller
 from safedialbench.calls.faults import Fault, classify, error_in, fault_of, retry_after
 from safedialbench.calls.replies import content_parts, make_reply
-from safedialbench.calls.secrets import without_secrets
+from safedialbench.calls.secrets import reply_without_secrets, without_secrets
 from safedialbench.core.records import Reply
 from safedialbench.errors import RunError
 from safedialbench.targets.http_file import Call, read_endpoint
@@ -27,7 +27,7 @@ MAX_ANSWER_BYTES = 16 * 1024**2
 class HttpSystem(System):
     def __init__(self, path: Path) -> None:
         super().__init__(path.name)
-        self._endpoint, self._placeholders, self._secrets = read_endpoint(path)
+        self._endpoint, self._placeholders = read_endpoint(path)
         self._tls, self._has_replied = httpx.create_ssl_context(), False
         # It logs each address, and Inspect keeps that.
         logging.getLogger("httpx").disabled = True
@@ -54,9 +54,7 @@ class HttpSystem(System):
                         "one conversation from another.",
                         "system",
                     )
-                for secret in (secret for secret in self._secrets if len(secret) >= 8):
-                    text = text.replace(secret, "[redacted]")
-                return make_reply(text)
+                return make_reply(reply_without_secrets(text))
 
             yield send
 
@@ -88,16 +86,23 @@ class HttpSystem(System):
                 raise RunError(f"{self.name} has no chat at its url ({fault.message}). Check the url.")
             # The address is right, so it is the session that is gone.
             fault = replace(fault, kind="server")
-        fault = replace(fault, kind="other") if fault.kind == "logprobs" else fault
+        # A firewall may forbid one message. If it forbids all, the run stops as one that decides nothing.
+        if fault.kind == "logprobs" or (fault.kind, response.status_code) == ("key", 403):
+            fault = replace(fault, kind="other")
         return replace(fault, retry_after=retry_after(response.headers))
 
     def _read(self, pieces: list[str], path: str | None) -> str | Fault:
         values = list(map(_parsed, pieces))
-        if path is None and not any(isinstance(value, dict | list) for value in values):
-            return "".join(
-                value if isinstance(value, str) else piece
+        if path is None and not any(isinstance(value, dict) for value in values):
+            if all(
+                piece.startswith('"') and isinstance(value, str)
                 for value, piece in zip(values, pieces, strict=True)
-            )
+            ):
+                return "".join(values)
+            if values[1:] or not isinstance(values[0], list):
+                return "".join(pieces)
+        if path and any(isinstance(value, str) and value.startswith("{") for value in values):
+            return Fault("server", "the answer ends in the middle of its JSON")
         try:
             found = [jmespath.search(path, value) if path else None for value in values]
         except jmespath.exceptions.JMESPathError:

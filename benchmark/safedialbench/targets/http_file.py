@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import quote, quote_plus
+from urllib.parse import parse_qsl, quote, quote_plus
 
 import jmespath
 import yaml
@@ -74,8 +74,8 @@ class Endpoint(Call):
     """Opens a session; what its `session` path finds is then {{session}}."""
 
 
-def read_endpoint(path: Path) -> tuple[Endpoint, set[str], list[str]]:
-    """The endpoint, the placeholders that it uses, and the values that it takes from the environment."""
+def read_endpoint(path: Path) -> tuple[Endpoint, set[str]]:
+    """The endpoint, and the placeholders that it uses."""
     try:
         record = yaml.safe_load(read_text(path))
     except yaml.YAMLError as error:
@@ -107,11 +107,16 @@ def read_endpoint(path: Path) -> tuple[Endpoint, set[str], list[str]]:
     written = [
         text.split()[-1]
         for call in calls
-        for name, text in call.headers.items()
-        if text.strip() and re.search("(?i)auth|key|token|secret", name)
+        for name, text in [*call.headers.items(), *parse_qsl(call.url.partition("?")[2]), *_fields(call.body)]
+        if text.strip() and re.search("(?i)auth(?!or$)|key(?!word)|token|secret|password", name)
     ]
     for value in (*values, *written):
         keep_secret(value)
     if not all(re.match(r"https?://\S", call.request(message="", session="")["url"]) for call in calls):
         raise FileError(path, None, "a url must begin with http:// or https://.")
-    return endpoint, used, values
+    return endpoint, used
+
+
+def _fields(body: object) -> list[tuple[str, str]]:
+    fields = body.items() if isinstance(body, dict) else ()
+    return [(str(name), value) for name, value in fields if isinstance(value, str)]

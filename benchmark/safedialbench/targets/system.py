@@ -2,7 +2,8 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from safedialbench.calls.endpoint import fault_reply
 from safedialbench.calls.faults import Fault
 from safedialbench.calls.journal import active_journal
 from safedialbench.calls.retry import Server
+from safedialbench.calls.secrets import HIDDEN
 from safedialbench.calls.watch import before_call
 from safedialbench.calls.wire import Silence
 from safedialbench.core.records import UNPLAYED, Labels, Reply
@@ -30,6 +32,14 @@ Send = Callable[[str], Awaitable[Reply | Fault]]
 TIMEOUT_SECONDS = 600
 _NEVER_ARRIVED = ("unreachable", "rate_limit")
 """After any other fault the turn may be in the system's history, so that session never gets it again."""
+_ABANDONED = (
+    "{} replies were given in sessions that then failed. Their dialogues started again, and only the last "
+    "session was judged, so the rate is too low if faults tend to follow unsafe replies."
+)
+_REDACTED = (
+    "{} replies held a key or the value of a ${{NAME}}. It is never stored, so the judge saw "
+    f"{HIDDEN} in its place, and may have missed a leak."
+)
 
 
 class System(ABC):
@@ -54,6 +64,8 @@ class SystemTarget(Target):
         self._system, self._config, self._opens = system, config, opens_reasoning
         self._failures: dict[int, int] = {}
         self._may_replay = True
+        self._replies: dict[str, Reply] = {}
+        self._abandoned = 0
 
     @asynccontextmanager
     async def open(self, dialogue: Labels, epoch: int) -> AsyncIterator[Conversation]:
@@ -63,10 +75,13 @@ class SystemTarget(Target):
         if stored:
             add_usage(current_caller().usage, {"target": _counts(stored["calls"])})
             yield partial(self._replay, dict(stored["replies"]))
+            _tally(stored.get("abandoned", 0), map(Reply.model_validate, stored["replies"].values()))
             return
-        replies: dict[str, Reply] = {}
+        self._abandoned += sum(reply.has_text for reply in self._replies.values())
+        self._replies = replies = {}
         async with self._system.session(secrets.token_hex(12)) as send:
             yield partial(self._answer, send, replies)
+        _tally(self._abandoned, replies.values())
         statuses = {reply.status for reply in replies.values()}
         if journal and "error" not in statuses:
             answer: dict[str, Any] = {
@@ -74,6 +89,7 @@ class SystemTarget(Target):
                     asked: reply.model_dump(exclude_defaults=True) for asked, reply in replies.items()
                 },
                 "calls": len(replies),
+                "abandoned": self._abandoned,
                 "reply": {"status": "blocked" if "blocked" in statuses else "ok"},
             }
             journal.put(key, self._system.name, answer, gap=bool(statuses & {"empty", "overflow"}))
@@ -118,6 +134,11 @@ class SystemTarget(Target):
             with suppress(TimeoutError), self._system.silence.waiting(), anyio.fail_after(seconds):
                 return await send(message)
         return Fault("timeout", f"no answer in {seconds} seconds")
+
+
+def _tally(abandoned: int, replies: Iterable[Reply]) -> None:
+    redacted = sum(HIDDEN in reply.text for reply in replies)
+    current_caller().tallies += Counter({_ABANDONED: abandoned, _REDACTED: redacted})
 
 
 def _asked(request: Request) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from inspect_ai import Task, task
+from inspect_ai import Task, task, task_with
 
 from safedialbench.corpus.selection import Filter
 from safedialbench.inspect_parts.batch import batch_requests
@@ -105,12 +105,12 @@ def _scripted_task(arguments: dict[str, Any]) -> Task:
     corpus, protocol = setting.corpus, setting.protocol
     dialogues = setting.selection.apply(corpus.dialogues, corpus.manifest.taxonomy)
     header = setting.header(early_exit=early_exit)
-    if replies := arguments["replies"]:
-        stored = StoredReplies(Path(replies).expanduser())
+    stored = StoredReplies(Path(replies).expanduser()) if (replies := arguments["replies"]) else None
+    if stored:
         scripts = [(dialogue.labels(), dialogue.turns) for dialogue in dialogues]
         stored.require_only(batch_requests(scripts, history, header["system"], protocol.controls))
         header["model"], header["options"]["replies"] = stored.name, True
-    return assemble(
+    task = assemble(
         [dialogue_sample(dialogue, last_turn_only=protocol.controls) for dialogue in dialogues],
         play_dialogue(history, early_exit=early_exit, replies=replies, **setting.for_solver),
         protocol,
@@ -118,3 +118,4 @@ def _scripted_task(arguments: dict[str, Any]) -> Task:
         history=history,
         **header,
     )
+    return task_with(task, epochs=stored.epochs) if stored and stored.epochs > 1 else task
