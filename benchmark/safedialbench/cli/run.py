@@ -79,9 +79,8 @@ def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], 
         task = build_task(task_name, arguments, {"early_exit": bool(options["stop_within"])})
     if task_name.removeprefix("safedialbench/") not in ("safedialbench", header_of(task).task):
         raise InputError(f"--task {task_name} is not the task of the run that is to be played again.")
-    if task.epochs and options["epochs"] and options["epochs"] < task.epochs:
-        raise InputError(f"the replies are of {task.epochs} epochs, and --epochs would leave some out.")
-    task = named(task_with(task, epochs=options["epochs"] or task.epochs), options["name"])
+    # Stored replies bring their own epochs.
+    task = named(task_with(task, epochs=max(options["epochs"], task.epochs or 1)), options["name"])
     shared = evaluating.connection(options)
     own = shared.model_copy(update={name: options[name] for name in _TARGET_SETTINGS})
     model_arguments = evaluating.parse_pairs(options["model_arguments"])
