@@ -125,14 +125,13 @@ def scale(folder: Path) -> None:
     for client in ("run", "inspect eval"):
         out = folder / client
         few, many = evaluate(client, small, latency=0), evaluate(client, large, latency=0, out=out)
-        report = measure(
-            [COMMANDS / "safedialbench", "report", next(out.rglob("*.eval")), "--out", folder / "report"]
-        )
+        logs = next(out.rglob("*.eval")).parent
+        report = measure([COMMANDS / "safedialbench", "report", logs, "--out", folder / f"{client} report"])
         print(
             f"{client}: {many.calls} calls, {many.megabytes:.0f} MB, "
             f"{many.cpu_per_call:.1f} ms of CPU a call, "
             f"{many.cpu_per_call / few.cpu_per_call:.2f}× that at 400; "
-            f"report of its log: {report.cpu:.1f} s of CPU, "
+            f"report of its logs: {report.cpu:.1f} s of CPU, "
             f"{report.cpu / many.cpu:.1%} of the run's, {report.megabytes:.0f} MB",
             flush=True,
         )
