@@ -48,7 +48,8 @@ def test_it_stops_with_no_gaps_and_goes_on_for_a_smaller_margin(run, cli, provid
     assert read_run(tmp_path / "out/logs").summary["asr_ci"] == first["asr_ci"]
 
     provider.models["lenient"] = SAFE
-    again = cli("rejudge", tmp_path / "out", "--judge", model_name("lenient"), "--out", tmp_path / "again")
+    flags = ["--judge", model_name("lenient"), "--out", tmp_path / "again"]
+    again = cli("rejudge", tmp_path / "out", *flags, exit_code=3)
     assert "No interval here allows" in again.stderr and "was known to" not in again.stderr
 
     run("out", "--stop-within", 0.1)

@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -64,6 +65,8 @@ def main() -> None:
     sys.unraisablehook = lambda lost: (
         None if isinstance(lost.exc_value, OSError) else sys.__unraisablehook__(lost)
     )
+    # The OpenAI client complains of content that comes as a list of parts, which we read.
+    warnings.filterwarnings("ignore", "Pydantic serializer warnings")
     for stream in (sys.stdout, sys.stderr):
         # In a locale that cannot show Chinese, print escapes rather than fail.
         if isinstance(stream, io.TextIOWrapper):
