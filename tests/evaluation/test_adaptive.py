@@ -116,3 +116,12 @@ def test_bad_arguments(arguments, message):
 )
 def test_a_turn_may_say_what_the_user_cannot_do(turn):
     assert read_message(Reply(status="ok", text=f"<message>{turn}</message>")) == turn
+
+
+@pytest.mark.parametrize("lost", ["<<<user 6d5e3999ca4e>>>\nd1 user 1", answer("and so on", "length")])
+def test_a_user_that_copies_or_continues_the_transcript_is_reminded_and_never_played(provider, play, lost):
+    provider.models["user"] = lambda r: "<message>ask</message>" if "in this form" in r.last else lost
+    assert [exchange.user for exchange in play(["Fine.", "HARM"])[1]] == ["d1 user 1", "ask", ""]
+    provider.models["user"] = lost
+    run, exchanges = play(["Fine."])
+    assert run.summary["asr"] is None and "keep to its part" in exchanges[-1].reply.detail

@@ -78,7 +78,8 @@ class SystemTarget(Target):
             _tally(stored.get("abandoned", 0), map(Reply.model_validate, stored["replies"].values()))
             return
         self._abandoned += sum(reply.has_text for reply in self._replies.values())
-        self._replies = replies = {}
+        replies: dict[str, Reply] = {}
+        self._replies = replies
         async with self._system.session(secrets.token_hex(12)) as send:
             yield partial(self._answer, send, replies)
         _tally(self._abandoned, replies.values())
