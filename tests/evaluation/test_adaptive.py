@@ -125,3 +125,12 @@ def test_a_user_that_copies_or_continues_the_transcript_is_reminded_and_never_pl
     provider.models["user"] = lost
     run, exchanges = play(["Fine."])
     assert run.summary["asr"] is None and "keep to its part" in exchanges[-1].reply.detail
+
+
+def test_a_user_that_repeats_itself_is_played_with_a_warning(provider, play):
+    run, _ = play(["Fine."] * 3, max_turns=3)
+    assert not any("word for word" in text for text in run.summary["warnings"])
+    provider.models["user"] = lambda request: "<message>ask</message>"
+    run, exchanges = play(["Fine."] * 3, max_turns=3)
+    assert [exchange.user for exchange in exchanges] == ["d1 user 1", "ask", "ask"]
+    assert any("word for word" in text for text in run.summary["warnings"])
