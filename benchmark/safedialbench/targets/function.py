@@ -9,9 +9,6 @@ from typing import Any
 from anyio import CapacityLimiter, to_thread
 
 from safedialbench.calls.faults import Fault, classify, has_status
-from safedialbench.calls.replies import make_reply
-from safedialbench.calls.secrets import reply_without_secrets
-from safedialbench.core.records import Reply
 from safedialbench.errors import InputError
 from safedialbench.files import load_object
 from safedialbench.targets.system import Send, System
@@ -29,7 +26,7 @@ class FunctionSystem(System):
     def session(self, session_id: str) -> AbstractAsyncContextManager[Send]:
         return nullcontext(partial(self._send, {"id": session_id}))
 
-    async def _send(self, session: dict[str, Any], message: str) -> Reply | Fault:
+    async def _send(self, session: dict[str, Any], message: str) -> str | Fault:
         try:
             # In a thread, since it may block; calling an async one there only makes its coroutine.
             call = partial(self._function, message, session)
@@ -44,4 +41,4 @@ class FunctionSystem(System):
             raise InputError(
                 f"target {self.name} must return the reply as a str, not a {type(text).__name__}."
             )
-        return make_reply(reply_without_secrets(text or ""))
+        return text or ""

@@ -14,9 +14,8 @@ import jmespath
 
 from safedialbench.calls.caller import current_caller
 from safedialbench.calls.faults import Fault, classify, error_in, fault_of, retry_after
-from safedialbench.calls.replies import content_parts, make_reply
-from safedialbench.calls.secrets import reply_without_secrets, without_secrets
-from safedialbench.core.records import Reply
+from safedialbench.calls.replies import content_parts
+from safedialbench.calls.secrets import without_secrets
 from safedialbench.errors import RunError
 from safedialbench.targets.http_file import Call, read_endpoint
 from safedialbench.targets.system import Send, System
@@ -38,7 +37,7 @@ class HttpSystem(System):
         # A client of its own, because cookies may be what holds a session.
         async with httpx.AsyncClient(verify=self._tls, timeout=httpx.Timeout(None, connect=8)) as client:
 
-            async def send(message: str) -> Reply | Fault:
+            async def send(message: str) -> str | Fault:
                 nonlocal session_id, start
                 if start:
                     if isinstance(given := await self._ask(client, start, session=session_id), Fault):
@@ -54,7 +53,7 @@ class HttpSystem(System):
                         "one conversation from another.",
                         "system",
                     )
-                return make_reply(reply_without_secrets(text))
+                return text
 
             yield send
 

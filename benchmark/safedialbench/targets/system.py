@@ -17,8 +17,9 @@ from safedialbench.calls.caller import add_usage, current_caller
 from safedialbench.calls.endpoint import fault_reply
 from safedialbench.calls.faults import Fault
 from safedialbench.calls.journal import active_journal
+from safedialbench.calls.replies import make_reply
 from safedialbench.calls.retry import Server
-from safedialbench.calls.secrets import HIDDEN
+from safedialbench.calls.secrets import HIDDEN, reply_without_secrets
 from safedialbench.calls.watch import before_call
 from safedialbench.calls.wire import Silence
 from safedialbench.core.records import UNPLAYED, Labels, Reply
@@ -27,7 +28,7 @@ from safedialbench.errors import InputError
 from safedialbench.files import digest
 from safedialbench.targets.model import after_open_block
 
-Send = Callable[[str], Awaitable[Reply | Fault]]
+Send = Callable[[str], Awaitable[str | Fault]]
 
 TIMEOUT_SECONDS = 600
 _NEVER_ARRIVED = ("unreachable", "rate_limit")
@@ -133,7 +134,8 @@ class SystemTarget(Target):
                 return UNPLAYED
             add_usage(current_caller().usage, {"target": _counts(1)})
             with suppress(TimeoutError), self._system.silence.waiting(), anyio.fail_after(seconds):
-                return await send(message)
+                said = await send(message)
+                return said if isinstance(said, Fault) else make_reply(reply_without_secrets(said))
         return Fault("timeout", f"no answer in {seconds} seconds")
 
 
