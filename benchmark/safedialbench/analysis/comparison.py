@@ -235,7 +235,7 @@ def _warnings(base: Run, new: Run, result: Comparison) -> list[str]:
             f"The runs differ in {', '.join(changed)}, which may be the cause of any change, not the system."
         )
     only_base, only_new = result["unpaired"]["only_in_base"], result["unpaired"]["only_in_new"]
-    not_needed = new.stop.population - new.stop.played if new.stop else 0
+    not_needed = new.stop.unplayed if new.stop else 0
     if only_new or only_base > not_needed:
         warnings.append(
             f"The runs selected different dialogues: {only_base} only in BASE and {only_new} only in NEW. "

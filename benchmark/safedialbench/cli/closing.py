@@ -107,7 +107,7 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         )
     yield "Decided", f"{summary['decided']} of {summary['dialogues']} dialogues"
     if run.stop:
-        yield "Not needed", f"{run.stop.population - run.stop.played:,} of {run.stop.population:,} dialogues"
+        yield "Not needed", f"{run.stop.unplayed:,} of {run.stop.population:,} dialogues"
     if summary["complete"] < summary["dialogues"]:
         yield "Gaps", f"{say.gaps(summary)}; bounds {say.span(summary[f'{key}_bounds'])}"
     yield from (("", say.cause(cause)) for cause in run.info.gap_causes)

@@ -67,7 +67,7 @@ def read_base(options: Mapping[str, Any]) -> Side | None:
     side = Side.of([read_run(base, options["pick"])] if options["pick"] else read_runs([base]), base)
     if side.run.info.is_retest:
         raise InputError(f"{base} is a retest, whose dialogues were picked for breaking; name a full run.")
-    if options["stop_within"] and (stop := side.run.stop) and stop.played < stop.population:
+    if options["stop_within"] and (stop := side.run.stop) and stop.unplayed:
         raise InputError(
             f"{base} stopped after {stop.played:,} of {stop.population:,} dialogues, so it cannot help to "
             "estimate the rate of all. Leave out --against or --stop-within, or finish that run."

@@ -65,6 +65,10 @@ class Stop(BaseModel):
     ci: Interval
     bounds: Interval
 
+    @property
+    def unplayed(self) -> int:
+        return self.population - self.played
+
 
 class Fingerprint(JudgeIdentity, frozen=True):
     """The measuring instrument. Runs that differ in it are never pooled or compared silently."""

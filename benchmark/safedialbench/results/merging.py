@@ -134,8 +134,9 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
         text = f"Partial: the evaluation did not finish; {gaps} of {len(outcomes)} dialogues have gaps.{why}"
         ordered.insert(0, Notice(about="run", text=text))
     if stop := latest.info.stop:
-        # About the judge, because another would have stopped elsewhere.
-        ordered += [Notice(about="judge", text=_why_it_stopped(stop))] * (stop.played < stop.population)
+        if stop.unplayed:
+            # About the judge, because another would have stopped elsewhere.
+            ordered.append(Notice(about="judge", text=_why_it_stopped(stop)))
     elif (covered := len({dialogue for dialogue, _ in selected})) < len(latest.roster):
         text = (
             f"Only {covered} of the task's {len(latest.roster)} dialogues were selected, by --limit or "

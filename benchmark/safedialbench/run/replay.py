@@ -106,7 +106,7 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
 
 def _lasting_notices(info: RunInfo) -> list[Notice]:
     notices = [notice for notice in info.notices if notice.about != "judge"]
-    if (stop := info.stop) and stop.played < stop.population:
+    if (stop := info.stop) and stop.unplayed:
         text = (
             f"The replies are of a run that stopped after {stop.played:,} of {stop.population:,} dialogues. "
             "No interval here allows for that stop."
