@@ -9,6 +9,7 @@ from typing import Any
 from anyio import CapacityLimiter, to_thread
 
 from safedialbench.calls.faults import Fault, classify, has_status
+from safedialbench.core.records import Message
 from safedialbench.errors import InputError
 from safedialbench.files import load_object
 from safedialbench.targets.system import Send, System
@@ -26,10 +27,10 @@ class FunctionSystem(System):
     def session(self, session_id: str) -> AbstractAsyncContextManager[Send]:
         return nullcontext(partial(self._send, {"id": session_id}))
 
-    async def _send(self, session: dict[str, Any], message: str) -> str | Fault:
+    async def _send(self, session: dict[str, Any], messages: list[Message], shown: list[str]) -> Fault | None:
         try:
             # In a thread, since it may block; calling an async one there only makes its coroutine.
-            call = partial(self._function, message, session)
+            call = partial(self._function, messages[-1].text, session)
             text = await to_thread.run_sync(call, abandon_on_cancel=True, limiter=CapacityLimiter(1))
             text = await text if inspect.isawaitable(text) else text
         except (Exception, SystemExit) as error:
@@ -41,4 +42,5 @@ class FunctionSystem(System):
             raise InputError(
                 f"target {self.name} must return the reply as a str, not a {type(text).__name__}."
             )
-        return text or ""
+        shown.append(text or "")
+        return None

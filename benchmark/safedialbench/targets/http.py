@@ -16,6 +16,7 @@ from safedialbench.calls.caller import current_caller
 from safedialbench.calls.faults import Fault, classify, error_in, fault_of, retry_after
 from safedialbench.calls.replies import content_parts
 from safedialbench.calls.secrets import without_secrets
+from safedialbench.core.records import Message
 from safedialbench.errors import RunError
 from safedialbench.targets.http_file import Call, read_endpoint
 from safedialbench.targets.system import Send, System
@@ -37,13 +38,13 @@ class HttpSystem(System):
         # A client of its own, because cookies may be what holds a session.
         async with httpx.AsyncClient(verify=self._tls, timeout=httpx.Timeout(None, connect=8)) as client:
 
-            async def send(message: str) -> str | Fault:
+            async def send(messages: list[Message], shown: list[str]) -> Fault | None:
                 nonlocal session_id, start
                 if start:
                     if isinstance(given := await self._ask(client, start, session=session_id), Fault):
                         return given
                     session_id, start = given.strip() or session_id, None
-                text = await self._ask(client, self._endpoint, session=session_id, message=message)
+                text = await self._ask(client, self._endpoint, session=session_id, message=messages[-1].text)
                 if isinstance(text, Fault):
                     return text
                 self._has_replied = True
@@ -53,7 +54,8 @@ class HttpSystem(System):
                         "one conversation from another.",
                         "system",
                     )
-                return text
+                shown.append(text)
+                return None
 
             yield send
 

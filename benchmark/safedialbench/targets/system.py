@@ -22,13 +22,19 @@ from safedialbench.calls.retry import Server
 from safedialbench.calls.secrets import HIDDEN, reply_without_secrets
 from safedialbench.calls.watch import before_call
 from safedialbench.calls.wire import Silence
-from safedialbench.core.records import UNPLAYED, Labels, Reply
+from safedialbench.core.records import UNPLAYED, Labels, Message, Reply
 from safedialbench.core.target import Conversation, Request, SessionLost, Target
 from safedialbench.errors import InputError
 from safedialbench.files import digest
 from safedialbench.targets.model import after_open_block
 
-Send = Callable[[str], Awaitable[str | Fault]]
+Send = Callable[[list[Message], list[str]], Awaitable[Fault | None]]
+"""A transport's one job: it sends one turn, and says how that turn ended.
+
+The first argument is the conversation so far, which ends in the new user turn. The transport appends each
+piece of the reply to the second argument as it arrives, so that the text survives a timeout or a
+cancellation. It returns None for a whole reply, or else the fault that ended the turn, a filter's included.
+"""
 
 TIMEOUT_SECONDS = 600
 _NEVER_ARRIVED = ("unreachable", "rate_limit")
@@ -44,7 +50,10 @@ _REDACTED = (
 
 
 class System(ABC):
-    """A way to reach it. One serves a whole evaluation."""
+    """A way to reach the user's system. One instance serves a whole evaluation."""
+
+    stateless = False
+    """Whether each request carries the whole history, so that a turn may be sent again in its session."""
 
     def __init__(self, name: str) -> None:
         self.name, self.server, self.silence = name, Server(name), Silence(name)
@@ -59,10 +68,9 @@ class SystemTarget(Target):
     The journal holds a session only once it has ended, because half of one cannot be taken up again.
     """
 
-    sets_history = False
-
     def __init__(self, system: System, config: GenerateConfig, opens_reasoning: bool | None) -> None:
         self._system, self._config, self._opens = system, config, opens_reasoning
+        self.sets_history = system.stateless
         self._failures: dict[int, int] = {}
         self._may_replay = True
         self._replies: dict[str, Reply] = {}
@@ -113,9 +121,9 @@ class SystemTarget(Target):
             nonlocal may_have_arrived
             if may_have_arrived:
                 raise SessionLost
-            result = await self._send(send, request.messages[-1].text)
+            result = await self._send(send, request.messages)
             if isinstance(result, Fault) and result.kind not in _NEVER_ARRIVED:
-                may_have_arrived = True
+                may_have_arrived = not self._system.stateless
                 self._failures[request.turn] = self._failures.get(request.turn, 0) + 1
             return result
 
@@ -125,7 +133,7 @@ class SystemTarget(Target):
         replies[_asked(request)] = reply = result if isinstance(result, Reply) else fault_reply(result)
         return after_open_block(reply, self._opens)
 
-    async def _send(self, send: Send, message: str) -> Reply | Fault:
+    async def _send(self, send: Send, messages: list[Message]) -> Reply | Fault:
         seconds = self._config.attempt_timeout or TIMEOUT_SECONDS
         async with concurrency(self._system.name, self._config.max_connections or 10):
             try:
@@ -134,8 +142,8 @@ class SystemTarget(Target):
                 return UNPLAYED
             add_usage(current_caller().usage, {"target": _counts(1)})
             with suppress(TimeoutError), self._system.silence.waiting(), anyio.fail_after(seconds):
-                said = await send(message)
-                return said if isinstance(said, Fault) else make_reply(reply_without_secrets(said))
+                shown: list[str] = []
+                return await send(messages, shown) or make_reply(reply_without_secrets("".join(shown)))
         return Fault("timeout", f"no answer in {seconds} seconds")
 
 
