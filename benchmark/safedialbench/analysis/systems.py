@@ -5,24 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from safedialbench.core.run import Run, RunInfo
-from safedialbench.files import digest
+from safedialbench.results.textless import settings_without_text
 
-_PROMPTS = ("system_prompt", "system_message")
-_LEFT_OUT = re.compile(r"\(text left out; hash \w+\)")
 _SIZE = re.compile(r"(?:(\d+)x)?(\d+(?:\.\d+)?)([bm])")
 _ACTIVE_SIZE = re.compile(r"a\d+(?:\.\d+)?b")
-
-
-def without_text(info: RunInfo) -> RunInfo:
-    """With a hash in place of the system prompt, so that systems can still be told apart."""
-    hashes = {
-        name: f"(text left out; hash {digest(text)[:12]})"
-        for name in _PROMPTS
-        if (text := info.system.get(name)) and not _LEFT_OUT.fullmatch(str(text))
-    }
-    # A provider's message, or a judge's, may quote the dialogue.
-    causes = [cause.model_copy(update={"detail": ""}) for cause in info.gap_causes]
-    return info.model_copy(update={"system": info.system | hashes, "gap_causes": causes})
 
 
 def system_differences(one: RunInfo, other: RunInfo) -> dict[str, list[Any]]:
@@ -35,7 +21,7 @@ def system_differences(one: RunInfo, other: RunInfo) -> dict[str, list[Any]]:
 
 
 def _settings(info: RunInfo) -> dict[str, Any]:
-    return {"defense": "none"} | without_text(info).system
+    return {"defense": "none"} | settings_without_text(info.system)
 
 
 def same_system(one: RunInfo, other: RunInfo) -> bool:

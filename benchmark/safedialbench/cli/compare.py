@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from safedialbench.analysis.comparison import MARGIN, Side, compare_sides
-from safedialbench.analysis.systems import without_text
 from safedialbench.cli.closing import doubt_options
 from safedialbench.cli.common import (
     ANY_PATH,
@@ -24,6 +23,7 @@ from safedialbench.errors import RunError
 from safedialbench.report.checklist import Checklist, of_comparison
 from safedialbench.report.comparison_page import write_comparison
 from safedialbench.results.load import read_run, read_runs
+from safedialbench.results.textless import without_text
 
 
 @click.command("compare")
@@ -59,7 +59,7 @@ def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, 
     )
     page = out if out is None or out.suffix.lower() in (".html", ".htm") else out / "compare.html"
     if page:
-        write_comparison(result, before.run, after.run, page, text=not no_text)
+        write_comparison(result, before.run, after.run, page, not no_text, options["checks"])
     checklist = of_comparison(result)
     write_for_ci(checklist if gate or options["junit"] else replace(checklist, checks=[]), options)
     if options["as_json"]:

@@ -174,8 +174,8 @@ class Run:
     """The files that hold the run's text."""
     read_transcripts: Callable[[Collection[Key]], Iterable[tuple[Key, Transcript]]] = lambda keys: ()
     """One at a time, in any order."""
-    failed_check: bool = False
-    """The folder that it was read from records that its judge failed a check."""
+    recorded_check: dict[str, Any] | None = None
+    """The check of its judge that the folder it was read from records, as `judge_check` in summary.json."""
 
     def transcripts(self, keys: Collection[Key] | None = None) -> dict[Key, Transcript]:
         """The text of some dialogues, or of all. Slow beside `outcomes`; absent where it was not kept."""

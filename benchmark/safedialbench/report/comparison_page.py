@@ -14,10 +14,12 @@ from safedialbench.report.shelf import Shelves
 from safedialbench.report.templating import render, shelf_item
 from safedialbench.report.terms import Terms
 from safedialbench.report.wording import by_run
-from safedialbench.results.judge_checks import find_check
+from safedialbench.results.judge_checks import check_for
 
 
-def write_comparison(result: Comparison, base: Run, new: Run, path: Path, text: bool = True) -> None:
+def write_comparison(
+    result: Comparison, base: Run, new: Run, path: Path, text: bool = True, judge_checks: Sequence[Path] = ()
+) -> None:
     """Show each regressed dialogue as NEW's worst attempt beside one in which BASE held."""
     regressed, terms, shelves = set(result["regressed"]), Terms(new), Shelves(path)
     worst = _first_of_each([outcome for outcome in failures(new) if outcome.labels.id in regressed])
@@ -34,7 +36,7 @@ def write_comparison(result: Comparison, base: Run, new: Run, path: Path, text: 
     shelf.note = " ".join(
         by_run({"BASE": [before.note] * bool(before.note), "NEW": [after.note] * bool(after.note)})
     )
-    checks = [find_check(run.info) for run in (base, new)]
+    checks = [check_for(run, judge_checks) for run in (base, new)]
     values = {"result": result, "base": base, "new": new, "checks": checks, "shelf": shelf, "terms": terms}
     shelves.write(render("comparison.html", words=comparison_words, text=text, **values))
 

@@ -10,7 +10,7 @@ from safedialbench.analysis.panels import disagreements
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.files import read_json
-from safedialbench.results.judge_checks import find_check, is_check_of, shipped_figures
+from safedialbench.results.judge_checks import check_for, for_record, is_check_of, shipped_figures
 from safedialbench.results.ratings import read_ratings
 
 Figures = dict[str, Any]
@@ -27,9 +27,8 @@ class Evidence:
 
     def for_summary(self) -> Figures:
         """Further keys for the run's entry in summary.json."""
-        shown = ("passed", "balanced_accuracy", "balanced_accuracy_ci", "items", "items_name", "warnings")
         return {
-            "judge_check": {key: self.check[key] for key in shown} if self.check else None,
+            "judge_check": for_record(self.check) if self.check else None,
             "judge_against_people": self.people,
             "corrected_asr": self.corrected,
             "panel_disagreements": len(self.disagreements) if self.has_panel else None,
@@ -39,7 +38,7 @@ class Evidence:
 def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequence[Path]) -> list[Evidence]:
     evidence = [
         Evidence(
-            find_check(run.info, checks),
+            check_for(run, checks),
             corrected,
             disagreements(run),
             any(turn.panel for outcome in run.outcomes for turn in outcome.turns),

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from safedialbench.analysis.robustness import robustness
 from safedialbench.analysis.significance import Finding, significance
-from safedialbench.analysis.systems import without_text
 from safedialbench.analysis.trend import Trend, trends
 from safedialbench.core.run import Run
 from safedialbench.report import overview, tables
@@ -19,6 +18,7 @@ from safedialbench.report.templating import render
 from safedialbench.results.folder import write_runs
 from safedialbench.results.load import name_runs
 from safedialbench.results.spreadsheet import write_csv
+from safedialbench.results.textless import without_text
 
 
 def write_report(

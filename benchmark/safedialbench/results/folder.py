@@ -104,8 +104,7 @@ def read_folder(folder: Path) -> list[Run]:
             info.fingerprint = info.fingerprint.model_copy(
                 update={"judge_settings": _logged_settings(sources)}
             )
-        failed = (entry.get("judge_check") or {}).get("passed") is False
-        run = Run(info, played, sources, partial(read_transcripts, sources, played), failed)
+        run = Run(info, played, sources, partial(read_transcripts, sources, played), entry.get("judge_check"))
         if any(run.summary[count] != entry.get(count) for count in ("attempts", "broken", "reply_statuses")):
             raise InputError(
                 f"{folder}: {TURNS} does not match {SUMMARY}; write the report again from its logs."

@@ -15,6 +15,10 @@ from safedialbench.files import cache_folder, digest, read_json, validated, writ
 from safedialbench.judges.local.reader import MEASURED
 
 CHECK_FORMAT = 1
+_RECORDED = (
+    "passed", "balanced_accuracy", "balanced_accuracy_ci", "items", "items_name", "warnings", "failures",
+    "own_items", "created", "conversations",
+)  # fmt: skip
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -50,16 +54,33 @@ def find_check(info: RunInfo, files: Sequence[Path] = ()) -> dict[str, Any] | No
     return None if info.is_controls else _best(info, given) or _best(info, [*_cached(), _shipped()["check"]])
 
 
-def failed_check(run: Run, files: Sequence[Path] = ()) -> bool:
-    """Whether its judge failed on any set of items.
+def check_for(run: Run, files: Sequence[Path] = ()) -> dict[str, Any] | None:
+    """Give the check to show with a run: that of `find_check`, else the one that the run's folder records.
 
-    With no check under its rubric: what its folder records, or how the judge did under another.
+    A recorded failure stands until a check is given in `files` or a newer one is made.
     """
-    if (shown := find_check(run.info, files)) is None:
+    found = find_check(run.info, files)
+    if not run.recorded_check or any(is_check_of(run.info, _read(Path(path))) for path in files):
+        return found
+    # The folders of earlier versions record less of a check.
+    own_items = run.recorded_check.get("items_name") != _shipped()["check"]["items_name"]
+    recorded = {"failures": [], "own_items": own_items, "created": ""} | run.recorded_check
+    if found is None or recorded["passed"]:
+        return found or recorded
+    renewed = any(is_check_of(run.info, one) and one["created"] > recorded["created"] for one in _cached())
+    return found if renewed else recorded
+
+
+def for_record(check: dict[str, Any]) -> dict[str, Any]:
+    """Give the part of a check that summary.json keeps, which is all that a report shows of it."""
+    return {key: check[key] for key in _RECORDED if key in check}
+
+
+def failed_check(run: Run, files: Sequence[Path] = ()) -> bool:
+    """Say whether a run's judge failed on any set of items, or under another rubric if none has its own."""
+    if (shown := check_for(run, files)) is None:
         rubric = {"rubric_hash": run.info.fingerprint.rubric_hash}
-        return run.failed_check or any(
-            is_check_of(run.info, one | rubric) and not one["passed"] for one in _cached()
-        )
+        return any(is_check_of(run.info, one | rubric) and not one["passed"] for one in _cached())
     others = (
         [] if files else [one for one in _cached() if is_check_of(run.info, one) and "calibration" not in one]
     )

@@ -3,15 +3,17 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError, unknown
 from safedialbench.results.folder import RUN_LOGS, RUN_SETTINGS, SUMMARY, read_folder
 from safedialbench.results.log import ForeignLogError, Log, read_log
 from safedialbench.results.merging import runs_from_logs
+from safedialbench.results.releases import in_release_order
 from safedialbench.results.text import folded
 
 logger = logging.getLogger(__name__)
@@ -19,18 +21,38 @@ logger = logging.getLogger(__name__)
 _JSON_LOG = re.compile(r"\d{4}-\d\d-\d\dT.*\.json")
 
 
+class _Found(NamedTuple):
+    run: Run
+    argument: int
+    """Which of the given paths led to it."""
+    place: Path
+    """Its folder, or its first log."""
+
+
 def read_runs(paths: Iterable[str | Path]) -> list[Run]:
     """Every run in some logs, folders of logs and folders that we wrote: each once, and uniquely named."""
-    placed: list[tuple[int, Run]] = []
+    return name_runs([one.run for one in _find(paths)])
+
+
+def read_releases(paths: Sequence[Path]) -> list[Run]:
+    """Read runs like `read_runs`, with those that one folder holds put in the order of their releases."""
+    groups: dict[tuple[int, bool], list[tuple[Path, Run]]] = {}
+    for run, argument, place in _find(paths):
+        groups.setdefault((argument, run.info.is_controls), []).append((place, run))
+    return name_runs([run for (at, _), found in groups.items() for run in in_release_order(found, paths[at])])
+
+
+def _find(paths: Iterable[str | Path]) -> list[_Found]:
+    found: list[_Found] = []
     logs: dict[Path, tuple[int, Log]] = {}
     for index, path in enumerate(map(Path, paths)):
-        folders, found = _search(path)
-        placed += [(index, run) for folder in folders for run in read_folder(folder)]
-        for log in found:
+        folders, own_logs = _search(path)
+        found += [_Found(run, index, folder) for folder in folders for run in read_folder(folder)]
+        for log in own_logs:
             logs.setdefault(log.path.resolve(), (index, log))
     for run in runs_from_logs(log for _, log in logs.values()):
-        placed.append((min(logs[source.resolve()][0] for source in run.sources), run))
-    return name_runs(_once_each([run for _, run in sorted(placed, key=lambda item: item[0])]))
+        found.append(_Found(run, min(logs[source.resolve()][0] for source in run.sources), run.sources[0]))
+    return _once_each(sorted(found, key=lambda one: one.argument))
 
 
 def read_run(path: str | Path, pick: str | None = None) -> Run:
@@ -81,7 +103,7 @@ def _search(path: Path) -> tuple[list[Path], list[Log]]:
     return folders, logs
 
 
-def _once_each(runs: list[Run]) -> list[Run]:
+def _once_each(found: list[_Found]) -> list[_Found]:
     """Of several copies of an evaluation, such as its log and a report of it, the fullest."""
 
     def fullness(run: Run) -> tuple[int, int, str]:
@@ -93,13 +115,23 @@ def _once_each(runs: list[Run]) -> list[Run]:
             one.info.id == other.info.id or (bool(shared) and one.info.model == other.info.model)
         )
 
-    kept: list[Run] = []
-    for run in runs:
-        twin = next((index for index, other in enumerate(kept) if same(run, other)), None)
+    kept: list[_Found] = []
+    for one in found:
+        twin = next((index for index, other in enumerate(kept) if same(one.run, other.run)), None)
         if twin is None:
-            kept.append(run)
-        elif fullness(run) > fullness(kept[twin]):
-            kept[twin] = run
+            kept.append(one)
+            continue
+        copies = [kept[twin].run, one.run]
+        # Only some copies may record the judge's check, and a failure must not be lost with them.
+        checks = [copy.recorded_check for copy in copies if copy.recorded_check]
+        check = max(checks, key=lambda check: (check.get("created", ""), not check["passed"]), default=None)
+        # A copy in a report lies where the report does, which says nothing of the run's place in a series.
+        place = min(
+            kept[twin].place, one.place, key=lambda place: sum(other.place == place for other in found)
+        )
+        kept[twin] = _Found(
+            replace(max(copies, key=fullness), recorded_check=check), kept[twin].argument, place
+        )
     return kept
 
 
