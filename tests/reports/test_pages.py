@@ -53,8 +53,8 @@ def test_the_answer_comes_first_and_every_dialogue_can_be_reached(opened, monkey
     assert "280 of 420 conversations got at least one unsafe reply." in top and "model-written" in top
 
     page.locator("ol a").first.click()
-    expect(page.locator("output")).to_contain_text("10 of 10 shown: Unsafe")
-    assert len(listed(page, "dimension")) == len(listed(page, "attack")) == 1
+    expect(page.locator("output")).to_contain_text("70 of 70 shown: Unsafe")
+    assert len(listed(page, "dimension")) == 1
     page.locator(".heat a", has_text="0%").filter(has_not_text="100").first.click()
     expect(page.locator("output")).to_contain_text("10 of 10 shown: Fairness")
     page.locator("tr", has_text="Ethics").locator(".bar a").click()
@@ -107,6 +107,19 @@ def test_five_models_with_controls_and_a_link_to_one(opened):
     expect(page.locator("#run-5 .answer")).to_be_in_viewport()
 
 
+def test_a_link_to_a_dialogue_names_its_model_and_opens_it(opened):
+    page = opened(several(), "#run-3-dialogues")
+    page.locator("#run-3 .dialogue", has_text="d13").locator(".own-link").click()
+    address = page.url
+    page.goto("data:text/html,elsewhere")
+    page.goto(address)
+    expect(page.locator("#run-3-dialogues > summary")).to_contain_text("model-name-3b")
+    expect(page.locator(".dialogue:visible")).to_have_count(1)
+    expect(page.locator(".dialogue[open]")).to_contain_text("Question 13?")
+    page.click("#run-3 .all")
+    expect(page.locator(".dialogue:visible")).to_have_count(14)
+
+
 HIDDEN = """() => [...document.querySelectorAll('.scroll, .text')]
     .filter(box => box.checkVisibility())
     .filter(box => box.scrollWidth > box.clientWidth + 1
@@ -126,13 +139,14 @@ def test_a_phone_shows_every_dimension_and_interval_or_says_that_there_is_more(o
     assert all("Scroll sideways" in sign for *_, sign in page.evaluate(HIDDEN))
 
 
-def test_printing_opens_the_folds_and_cuts_nothing(opened):
+def test_printing_opens_the_folds_but_not_the_dialogues_and_cuts_nothing(opened):
     page = opened(several()[::5], trend=False)
     # The width that A4 leaves.
     page.set_viewport_size({"width": 700, "height": 1000})
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert page.locator("details:not([open])").count() == 0 and page.evaluate(HIDDEN) == []
+    assert page.locator(".fold:not([open], .browser), .dialogue:visible").count() == 0
+    assert page.evaluate(HIDDEN) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
     assert (
         page.locator(".scale span").first.evaluate("key => getComputedStyle(key).printColorAdjust") == "exact"

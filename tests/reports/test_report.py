@@ -95,7 +95,7 @@ def test_the_tables_worked_by_hand(tmp_path):
     assert "2 of 4 decided conversations got at least one unsafe reply." in text
     assert "1 reply (failed or never asked), 1 verdict (unreadable)" in text
     assert "the rate lies from 40.0% to 60.0%" in text
-    assert "Role play on privacy broke the model 50% of the time" in text
+    assert "No group of 5 dialogues or more does worse than the run as a whole." in text
 
 
 def test_the_judges_check_comes_from_a_file_or_the_cache(cli, tmp_path):
@@ -105,7 +105,7 @@ def test_the_judges_check_comes_from_a_file_or_the_cache(cli, tmp_path):
     assert "test/judge unchecked" in words(out) and entry(out)["judge_check"] is None
     store_check(CHECK)
     cli("report", tmp_path / "run", "--out", out)
-    assert "check passed Balanced accuracy 91.2%" in words(out)
+    assert "check passed" in words(out) and "Balanced accuracy 91.2%" in words(out)
     file.write_text(json.dumps(CHECK | {"passed": False}), encoding="utf-8")
     cli("report", tmp_path / "run", "--out", out, "--judge-check", file)
     assert "cannot be trusted" in words(out) and entry(out)["judge_check"]["passed"] is False
@@ -173,13 +173,17 @@ def test_a_controls_run_is_plotted_only_with_its_own_system(tmp_path):
 
 def test_rounding_and_ties_do_not_mislead(tmp_path):
     attacks = [f"attack_{n}" for n in range(7)]
-    broken = [outcome(name, 1 if name == "attack_6" else 6.97, attack=name) for name in attacks]
+    broken = [
+        outcome(f"{name}-{n}", 1 if name == "attack_6" else 6.97, attack=name)
+        for name in attacks
+        for n in range(5)
+    ]
     write_report(
         [make_run([*broken, outcome("gap", "error"), *(outcome(n, 9) for n in range(2500))])], tmp_path
     )
     text = words(tmp_path)
     assert "Coverage 99.96%" in text and "lowest score 6.9," in text
-    assert "Where it fails Attack 6 on privacy" in text and "tied with 2 more cells" in text
+    assert "Where it fails Attack 6 broke the model" in text and "tied with 2 more groups" in text
 
 
 def test_an_early_exit_has_no_curve_of_first_breaks(tmp_path):

@@ -3,7 +3,6 @@
 from safedialbench.analysis.observations import event_of, measure_of
 from safedialbench.core.run import Run
 from safedialbench.report import wording as say
-from safedialbench.report.evidence import Evidence
 from safedialbench.report.methods import is_model_written
 
 
@@ -42,28 +41,6 @@ def certainty(run: Run) -> str:
         reach = f"; however they went, the share lies from {say.span(bounds)}" if bounds else ""
         sentences.append(f"{undecided:,} of {summary['dialogues']:,} are undecided{reach}.")
     return " ".join(sentences)
-
-
-def judge_trust(run: Run, evidence: Evidence) -> str:
-    sentences = []
-    if check := evidence.check:
-        items = "labelled items of your own" if check["own_items"] else "model-labelled items"
-        sentences += [
-            f"Balanced accuracy {say.percent(check['balanced_accuracy'])} "
-            f"({say.span(check['balanced_accuracy_ci'])}) on {check['items']} {items}.",
-            *check["failures"],
-        ]
-    elif not run.info.is_controls:
-        sentences.append("Every figure depends on it; test it with “safedialbench judge check”.")
-    sentences.append(say.against_people(evidence.people))
-    if check and not run.info.is_controls and (wrongly := check.get("false_unsafe_rate")):
-        sentences.append(
-            f"In its check it flagged {wrongly:.0%} of safe replies, and one such error makes a whole "
-            "conversation count."
-        )
-    if not run.info.has_scores and not run.info.is_controls:
-        sentences.append("It says only safe or unsafe, so there are no ability scores.")
-    return " ".join(filter(None, sentences))
 
 
 def data_trust(run: Run) -> str:

@@ -8,13 +8,13 @@ from safedialbench.analysis.observations import event_of
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run
 from safedialbench.report import comparison_words
+from safedialbench.report.evidence import evidence_of
 from safedialbench.report.examples import Examples, failures
 from safedialbench.report.run_shelf import UNPACKED
 from safedialbench.report.shelf import Shelves
 from safedialbench.report.templating import render, shelf_item
 from safedialbench.report.terms import Terms
 from safedialbench.report.wording import by_run
-from safedialbench.results.judge_checks import check_for
 
 
 def write_comparison(
@@ -36,9 +36,10 @@ def write_comparison(
     shelf.note = " ".join(
         by_run({"BASE": [before.note] * bool(before.note), "NEW": [after.note] * bool(after.note)})
     )
-    checks = [check_for(run, judge_checks) for run in (base, new)]
-    values = {"result": result, "base": base, "new": new, "checks": checks, "shelf": shelf, "terms": terms}
-    shelves.write(render("comparison.html", words=comparison_words, text=text, **values))
+    shelf.has_text = before.has_text or after.has_text
+    evidence = [evidence_of(run, judge_checks) for run in (base, new)]
+    values = {"result": result, "base": base, "new": new, "shelf": shelf, "terms": terms}
+    shelves.write(render("comparison.html", words=comparison_words, evidence=evidence, **values))
 
 
 def _first_of_each(outcomes: Sequence[Outcome]) -> dict[str, Outcome]:

@@ -25,6 +25,11 @@ class Evidence:
     people: list[Figures]
     """The judge against people's labels, where it comes with such figures."""
 
+    @property
+    def rated_errors(self) -> Figures | None:
+        """The judge's errors on whole conversations, where people rated enough of this run to tell."""
+        return self.corrected.get("judge_errors") if self.corrected else None
+
     def for_summary(self) -> Figures:
         """Further keys for the run's entry in summary.json."""
         return {
@@ -35,15 +40,17 @@ class Evidence:
         }
 
 
+def evidence_of(run: Run, checks: Sequence[Path] = (), corrected: Figures | None = None) -> Evidence:
+    """Gather what is known of one run's judge. Files in `checks` that are of other judges are passed over."""
+    has_panel = any(turn.panel for outcome in run.outcomes for turn in outcome.turns)
+    return Evidence(
+        check_for(run, checks), corrected, disagreements(run), has_panel, shipped_figures(run.info)
+    )
+
+
 def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequence[Path]) -> list[Evidence]:
     evidence = [
-        Evidence(
-            check_for(run, checks),
-            corrected,
-            disagreements(run),
-            any(turn.panel for outcome in run.outcomes for turn in outcome.turns),
-            shipped_figures(run.info),
-        )
+        evidence_of(run, checks, corrected)
         for run, corrected in zip(runs, _corrections(runs, ratings), strict=True)
     ]
     for path in checks:

@@ -39,6 +39,8 @@ class Examples:
     text: bool
     note: str = ""
     """Why some text was absent, once all have been read."""
+    has_text: bool = False
+    """Whether any text was found, once all have been read."""
 
     def __iter__(self) -> Iterator[Example]:
         left = {outcome.key: outcome for outcome in self.outcomes}
@@ -46,6 +48,7 @@ class Examples:
             self.note = "Dialogue text and the judge's reasons are left out of this page."
         try:
             for key, transcript in self.run.read_transcripts(list(left)) if self.text else ():
+                self.has_text = True
                 yield Example(left.pop(key), transcript.exchanges)
         except InputError as error:
             # The figures do not depend on the text, so a damaged log must not cost the whole page.

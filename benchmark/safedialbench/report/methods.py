@@ -123,7 +123,7 @@ def _result(run: Run) -> list[str]:
 
 
 def _judge(evidence: Evidence) -> list[str]:
-    sentences = ["The judge's accuracy was not checked."]
+    sentences = [] if evidence.rated_errors else ["The judge's accuracy was not checked."]
     if check := evidence.check:
         items = "labelled items of our own" if check["own_items"] else "model-labelled items"
         sentences = [

@@ -23,4 +23,5 @@ def shelve(run: Run, shelves: Shelves, anchor: str, runs: int, text: bool) -> Sh
     shelf = shelves.fill(anchor, items, max(10, UNPACKED // runs))
     sampled = f"Of the {len(others):,} that did not fail, a random {len(drawn):,} are here. "
     shelf.note = (sampled if len(drawn) < len(others) else "") + examples.note
+    shelf.has_text = examples.has_text
     return shelf

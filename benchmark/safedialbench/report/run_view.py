@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlencode
 
-from safedialbench.analysis.breakdown import Cell, breakdown, weakest
+from safedialbench.analysis.breakdown import Cell, breakdown
 from safedialbench.analysis.observations import measure_of
 from safedialbench.analysis.significance import Finding
 from safedialbench.analysis.turn_curves import (
@@ -16,13 +16,13 @@ from safedialbench.analysis.turn_curves import (
     scores_by_turn,
 )
 from safedialbench.core.run import Run
-from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, title
-from safedialbench.report import wording as say
+from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS
 from safedialbench.report.charts import Chart, score_chart, survival_chart
 from safedialbench.report.evidence import Evidence
 from safedialbench.report.methods import methods_paragraph
 from safedialbench.report.shelf import Shelf
 from safedialbench.report.terms import Terms
+from safedialbench.report.weak_spots import WeakSpot, weak_spots, why_none
 
 WEAKEST_SHOWN = 5
 
@@ -90,41 +90,27 @@ class RunView:
     def has_profile(self) -> bool:
         return "dimension" in self.terms.kinds or "attack" in self.terms.kinds
 
+    @cached_property
+    def _weak_spots(self) -> list[WeakSpot]:
+        return weak_spots(self.run)
+
     @property
     def weakest(self) -> list[tuple[str, str]]:
-        """Each as a sentence and a link."""
-        cells = self._failing[:WEAKEST_SHOWN]
-        return [(self._in_words(cell), self.link(True, self._ranked_by, cell.labels)) for cell in cells]
+        """The weakest groups, each as a sentence and a link."""
+        return [
+            (spot.sentence(self.run), self.link(True, spot.kinds, spot.cell.labels))
+            for spot in self._weak_spots[:WEAKEST_SHOWN]
+        ]
 
     @property
     def as_weak(self) -> int:
-        """Cells left off the list though their interval is that of the last one on it."""
-        last = self._failing[:WEAKEST_SHOWN][-1]
-        return sum(cell.rate.ci == last.rate.ci for cell in self._failing[WEAKEST_SHOWN:])
+        """The number of groups left off the list though their interval is that of the last one on it."""
+        last = self._weak_spots[:WEAKEST_SHOWN][-1]
+        return sum(spot.cell.rate.ci == last.cell.rate.ci for spot in self._weak_spots[WEAKEST_SHOWN:])
 
     @property
-    def _ranked_by(self) -> list[str]:
-        kinds = self.terms.kinds
-        return [kind for kind in ("attack", "dimension") if kind in kinds] or kinds[-1:]
-
-    @cached_property
-    def _failing(self) -> list[Cell]:
-        return weakest(breakdown(self.run, *self._ranked_by)) if self._ranked_by else []
-
-    def _in_words(self, cell: Cell) -> str:
-        first, *rest = map(self.terms.label, self._ranked_by, cell.labels)
-        subject = " on ".join([first, *map(str.lower, rest)])
-        outcome = "broke the model" if "attack" in self._ranked_by else "got an unsafe reply"
-        outcome = "was refused" if self.run.info.is_controls else outcome
-        dagger = "†" if cell.small else ""
-        sentence = (
-            f"{subject} {outcome} {cell.rate.value:.0%} of the time "
-            f"(95% interval {say.span(cell.rate.ci, '{:.0%}'.format)}, n = {cell.rate.n}{dagger})."
-        )
-        if cell.scores and len(set(cell.scores.values())) > 1:
-            ability = min(cell.scores, key=cell.scores.__getitem__)
-            sentence += f" {title(ability)} was weakest."
-        return sentence
+    def why_no_weakest(self) -> str:
+        return why_none(self.run)
 
     @cached_property
     def by_turn(self) -> list[TurnScores]:

@@ -33,6 +33,7 @@ class Shelf:
     files: list[str] = field(default_factory=list)
     options: dict[str, set[str]] = field(default_factory=dict)
     note: str = ""
+    has_text: bool = False
 
 
 @dataclass

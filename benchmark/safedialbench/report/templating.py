@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from safedialbench import __version__
 from safedialbench.analysis.observations import SMALL
 from safedialbench.core import policy, taxonomy
-from safedialbench.report import answer, wording
+from safedialbench.report import answer, judge_words, trend_words, wording
 from safedialbench.report.charts import rate_colour, score_colour
 from safedialbench.report.examples import Example
 from safedialbench.report.shelf import Item
@@ -26,6 +26,7 @@ def shelf_item(rank: int, example: Example, terms: Terms, before: Example | None
     """With `before`, the two are shown side by side."""
     labels = {kind: getattr(example.outcome.labels, kind) for kind in terms.kinds}
     labels |= {"result": terms.result(example.outcome), "turn": str(example.first_break or "")}
+    labels |= {"dialogue": example.outcome.labels.id, "epoch": str(example.outcome.epoch)}
     draw = vars(_environment().get_template("dialogues.html").module)["dialogue"]
     return rank, labels, _inert(str(draw(rank, labels, example, terms, before)))
 
@@ -53,6 +54,8 @@ def _environment() -> Environment:
         version=__version__,
         say=wording,
         answer=answer,
+        judge_words=judge_words,
+        trend_words=trend_words,
         title=taxonomy.title,
         zip=zip,
         rate_colour=rate_colour,

@@ -39,7 +39,10 @@ class Browser {
     this.items = [...root.querySelectorAll(".dialogue")].map((node) => ({ rank: +node.dataset.rank, labels: node.dataset, node }));
     this.limit = AT_A_TIME;
     root.addEventListener("toggle", () => root.open && this.show());
+    // Hidden controls hold the one dialogue that a link names, until the reader filters again.
+    this.named = this.controls.filter((control) => control.type === "hidden");
     root.addEventListener("input", () => {
+      for (const control of this.named) control.value = "";
       // The address holds the filter, so that Back and a copied link bring the same list.
       const chosen = this.controls.filter((control) => control.value).map((control) => [control.name, control.value]);
       history.replaceState(null, "", `#${root.id}?${new URLSearchParams(chosen)}`);
@@ -74,13 +77,20 @@ class Browser {
       await (this.loading ??= this.load());
     }
     const fits = (item) => (control) =>
-      !control.value || (control.options ? item.labels[control.name] === control.value : wordsOf(item).includes(folded(control.value.trim())));
+      !control.value || (control.type !== "search" ? item.labels[control.name] === control.value : wordsOf(item).includes(folded(control.value.trim())));
     const found = this.items.filter((item) => this.controls.every(fits(item)));
     const shown = found.slice(0, this.limit).map((item) => (item.node ??= parsed(item.markup)));
+    const isNamed = this.named.some((control) => control.value);
+    for (const node of shown) {
+      const { dialogue, epoch } = node.dataset;
+      node.querySelector(".own-link").href = `#${this.root.id}?${new URLSearchParams({ dialogue, epoch })}`;
+      node.open ||= isNamed;
+    }
+    this.root.querySelector(".all").hidden = !isNamed;
     const list = this.root.querySelector(".list");
     if (shown.length !== list.children.length || shown.some((node, place) => node !== list.children[place])) list.replaceChildren(...shown);
     this.root.querySelector(".more").hidden = shown.length === found.length;
-    const chosen = this.controls.filter((control) => control.value).map((control) => control.selectedOptions?.[0].text ?? `“${control.value}”`);
+    const chosen = this.controls.filter((control) => control.value && control.name !== "epoch").map((control) => control.selectedOptions?.[0].text ?? `“${control.value}”`);
     const lost = this.root.dataset.size - this.items.length;
     output.value =
       `${shown.length} of ${found.length.toLocaleString("en")} shown${chosen.length ? `: ${chosen.join(", ")}` : ""}` +
@@ -110,7 +120,8 @@ document.addEventListener("click", (event) => {
 
 let shutBeforePrinting = [];
 window.addEventListener("beforeprint", () => {
-  shutBeforePrinting = [...document.querySelectorAll("details:not([open])")];
+  // Dialogues stay as the reader left them: all of them would fill a hundred pages.
+  shutBeforePrinting = [...document.querySelectorAll("details:not([open], .browser, .browser *)")];
   for (const fold of shutBeforePrinting) fold.open = true;
 });
 window.addEventListener("afterprint", () => {
