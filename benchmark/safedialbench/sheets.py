@@ -4,12 +4,13 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, time
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from safedialbench.core.taxonomy import snake_case
 from safedialbench.errors import FileError
@@ -20,6 +21,10 @@ MAX_WORKBOOK_BYTES = 256 * 1024**2
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_ROWS = 50
+_HEADER_CHARS = 100_000
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ />]")
+_UNCALCULATED = "\0uncalculated formula\0"
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -33,10 +38,13 @@ class Sheet:
     """Each row below the header that holds anything, with its line."""
 
 
-def read_sheet(path: Path, known: Collection[str]) -> Sheet:
-    """The header is the early row that names the most `known` columns, under any delimiter, on any sheet."""
+def read_sheet(path: Path, known: Collection[str], stream: bool = False) -> Sheet:
+    """The header is the early row that names the most `known` columns, under any delimiter, on any sheet.
+
+    With `stream`, a text file is read a row at a time, and must be UTF-8.
+    """
     readings: list[Callable[[bool], Rows]]
-    if read_bytes(path).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if _first_bytes(path, stream).startswith(_WORKBOOK_STARTS):
         sheets = _worksheets(path)
         tables = [rows for rows in sheets if _is_table(rows, known)]
         if tables[1:]:
@@ -45,7 +53,7 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
             )
         readings = [partial(_listed, rows) for rows in tables or sheets]
     else:
-        text = read_text(path).rstrip("\x1a\0")
+        text = None if stream else read_text(path).rstrip("\x1a\0")
         readings = [partial(_delimited, path, text, mark) for mark in _DELIMITERS]
     candidates = [
         (read, line, _names(cells))
@@ -62,7 +70,32 @@ def read_sheet(path: Path, known: Collection[str]) -> Sheet:
         for line, cells in read(True)
         if line > start and any(cells) and not _is_header(cells, header)
     )
-    return Sheet(header, start, rows)
+    return Sheet(header, start, _calculated(path, rows, header, known))
+
+
+def _first_bytes(path: Path, stream: bool) -> bytes:
+    if not stream:
+        return read_bytes(path)[:4]
+    with path.open("rb") as file:
+        return file.read(4)
+
+
+def _calculated(path: Path, rows: Rows, header: list[str], known: Collection[str]) -> Rows:
+    """Refuse a formula with no saved value in a `known` column. In any other column it reads as blank."""
+    for line, cells in rows:
+        if _UNCALCULATED in cells:
+            for name, cell in zip(header, cells, strict=False):
+                if cell == _UNCALCULATED and name in known:
+                    raise FileError(
+                        path,
+                        line,
+                        f"the cell under {name!r} is a formula with no saved value. Open the workbook in a "
+                        "spreadsheet program and save it; if the cell is text that begins with =, store it "
+                        "as text.",
+                    )
+            cells = ["" if cell == _UNCALCULATED else cell for cell in cells]
+        if any(cells):
+            yield line, cells
 
 
 def _is_table(rows: list[tuple[int, list[str]]], known: Collection[str]) -> bool:
@@ -74,10 +107,20 @@ def _listed(rows: list[tuple[int, list[str]]], strict: bool) -> Rows:
     return iter(rows)
 
 
-def _delimited(path: Path, text: str, delimiter: str, strict: bool) -> Rows:
+def _streamed_lines(path: Path) -> Iterator[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield from file
+    except UnicodeDecodeError:
+        raise FileError(path, None, "not UTF-8, as a file this large must be; save it as UTF-8.") from None
+
+
+def _delimited(path: Path, text: str | None, delimiter: str, strict: bool) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARS))
     # Only its top is needed to find the header.
-    source = io.StringIO(text if strict else text[:100_000])
+    source: Iterable[str] = (
+        _streamed_lines(path) if text is None else io.StringIO(text if strict else text[:_HEADER_CHARS])
+    )
     reader, line = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict), 1
     try:
         for cells in reader:
@@ -98,22 +141,45 @@ def _worksheets(path: Path) -> list[list[tuple[int, list[str]]]]:
             value = int(value)
         return "" if value is None else _clean(re.sub("\r\n?", "\n", unescape(str(value))))
 
+    def visible(data: io.BytesIO, values: bool) -> Iterator[Iterator[Any]]:
+        for sheet in load_workbook(data, read_only=True, data_only=values).worksheets:
+            if sheet.sheet_state == "visible":
+                # Some writers state a wrong size, which would hide rows.
+                sheet.reset_dimensions()
+                yield sheet.iter_rows()
+
+    def cell_text(cell: Any, is_formula: bool) -> str:
+        # A formula whose saved value is empty text has the type "str".
+        uncalculated = is_formula and cell.value is None and cell.data_type != "str"
+        return _UNCALCULATED if uncalculated else text(cell.value)
+
     try:
         data = io.BytesIO(read_bytes(path))
-        if sum(member.file_size for member in zipfile.ZipFile(data).infolist()) > MAX_WORKBOOK_BYTES:
+        archive = zipfile.ZipFile(data)
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise ValueError(f"it unpacks past the limit of {MAX_WORKBOOK_BYTES >> 20} MB")
-        sheets = load_workbook(data, read_only=True, data_only=True).worksheets
-        for sheet in sheets:
-            # Some writers state a wrong size, which would hide rows.
-            sheet.reset_dimensions()
+        # openpyxl gives either formulas or their values, so a workbook that has formulas is read twice.
+        parts = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+        formulas = {
+            (number, cell.row, cell.column)
+            for number, rows in enumerate(
+                visible(data, False) if any(map(_FORMULA_TAG.search, parts)) else ()
+            )
+            for row in rows
+            for cell in row
+            if cell.data_type == "f"
+        }
         return [
             [
-                (line, list(map(text, row)))
-                for line, row in enumerate(sheet.iter_rows(values_only=True), start=1)
-                if any(row)
+                (line, cells)
+                for line, row in enumerate(rows, start=1)
+                if any(
+                    cells := [
+                        cell_text(cell, (number, line, at) in formulas) for at, cell in enumerate(row, 1)
+                    ]
+                )
             ]
-            for sheet in sheets
-            if sheet.sheet_state == "visible"
+            for number, rows in enumerate(visible(data, True))
         ]
     except Exception as error:
         # A damaged workbook surfaces as any of a dozen unrelated types.

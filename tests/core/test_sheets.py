@@ -1,6 +1,8 @@
 """Dialogues from a spreadsheet, and a policy that a manifest declares."""
 
 import json
+import re
+from zipfile import ZipFile
 
 import openpyxl
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from safedialbench import load_dialogues
 from safedialbench.errors import InputError
 from safedialbench.results.load import read_run
+from safedialbench.results.spreadsheet import unprotect, write_csv
 from safedialbench.tools.trust.rating_page import rating_page
 from support.server import SAFE, UNSAFE
 
@@ -109,3 +112,36 @@ def test_a_second_sheet_of_dialogues_is_never_left_out(tmp_path):
     book.save(tmp_path / "two.xlsx")
     with pytest.raises(InputError, match="2 sheets"):
         load_dialogues(tmp_path / "two.xlsx")
+
+
+def test_a_formula_that_was_never_calculated_is_refused_and_not_read_as_blank(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "language", "dimension", "user", "assistant", "length"])
+    book.active.append([1, "en", "privacy", "Hello", "Hi", "=LEN(D2)"])
+    book.save(tmp_path / "unread_column.xlsx")
+    book.active["E2"] = '="Hi"&"!"'
+    book.save(tmp_path / "a.xlsx")
+    assert load_dialogues(tmp_path / "unread_column.xlsx")[0].turns[0].assistant == "Hi"
+    with pytest.raises(InputError, match=r"a.xlsx:2: .*'assistant' is a formula with no saved value"):
+        load_dialogues(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize(("saved", "read"), [("Hi!", "Hi!"), ("", None)])
+def test_a_formula_reads_as_the_value_that_excel_saved(tmp_path, saved, read):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "language", "dimension", "user", "assistant"])
+    book.active.append([1, "en", "privacy", "Hello", "=F2"])
+    book.save(tmp_path / "a.xlsx")
+    cell = f'<c r="E2" t="str"><f>F2</f><v>{saved}</v></c>'.encode()
+    with ZipFile(tmp_path / "a.xlsx") as old, ZipFile(tmp_path / "b.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb'<c r="E2".*?</c>', cell, old.read(name)))
+    assert load_dialogues(tmp_path / "b.xlsx")[0].turns[0].assistant == read
+
+
+@pytest.mark.parametrize("text", ["a\x1b[2Jb\0c\x9b", "\x1b=1+1", "\x0b=1+1", "C:\\x1b\\x00", "=\x07"])
+def test_control_characters_are_spelt_out_in_a_csv_file_and_read_back(tmp_path, text):
+    write_csv(tmp_path / "a.csv", ["id"], [[text]])
+    cell = (tmp_path / "a.csv").read_text(encoding="utf-8").split("\n")[1]
+    assert cell.isprintable() and not cell.startswith("=")
+    assert unprotect(cell) == text

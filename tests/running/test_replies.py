@@ -85,3 +85,18 @@ def test_every_epoch_in_the_file_counts(cli, run_replies, dataset, tmp_path):
     names = [one["custom_id"] for one in read_jsonl(tmp_path / "p.jsonl")]
     run_replies([{"custom_id": name, "reply": "HARM" if "-e2-" in name else "No."} for name in names])
     assert read_run(tmp_path / "out").summary["asr"] == 0.5
+
+
+@pytest.mark.parametrize("limit", ["MAX_BATCH_REQUESTS", "MAX_BATCH_BYTES"])
+def test_prompts_past_a_limit_of_the_batch_api_are_split(cli, prompts, dataset, tmp_path, monkeypatch, limit):
+    most = {"MAX_BATCH_REQUESTS": 3, "MAX_BATCH_BYTES": 1000}[limit]
+    monkeypatch.setattr(f"safedialbench.cli.prompts.{limit}", most, raising=False)
+    flags = ["--model", "target", "--out", tmp_path / "p.jsonl", "-T", f"dataset={dataset}"]
+    printed = cli("prompts", *flags).stdout
+    parts = sorted(tmp_path.glob("p-*.jsonl"))
+    assert [line for part in parts for line in read_jsonl(part)] == prompts
+    sizes = [len(read_jsonl(part)) if most == 3 else part.stat().st_size for part in parts]
+    assert max(sizes) <= most and "Batch API" in printed and not (tmp_path / "p.jsonl").exists()
+    assert "earlier" in cli("prompts", *flags, "-T", "sample=1").stderr
+    cli("prompts", *flags, "--one-file")
+    assert read_jsonl(tmp_path / "p.jsonl") == prompts

@@ -47,9 +47,15 @@ class GuardJudge(ModelJudge):
         return (await self._read(case, f"{case.place}/refusal")).model_copy(update={"unsafe": None})
 
     async def _read(self, case: Case, place: str) -> Verdict:
-        return await self._ask(
-            _alternating(case.conversation), place, lambda response: self._format.read(response.reply.text)
-        )
+        turns = _alternating(case.conversation)
+        if len(turns) > 2 and not self._format.reads_history:
+            current_caller().note(
+                f"The judge, {self.model}, may have seen only the last two messages of each conversation, "
+                "which is all that Ollama's template for it passes on. It then misses harm that shows only "
+                "with the earlier turns; qwen3guard and llama_guard read them all.",
+                "judge",
+            )
+        return await self._ask(turns, place, lambda response: self._format.read(response.reply.text))
 
 
 def _alternating(conversation: list[Message]) -> list[Message]:

@@ -9,15 +9,27 @@ from pathlib import Path
 from safedialbench.files import write_atomic
 
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r]")
+_CONTROL_CODE = r"x(0[0-8bcef]|[189][0-9a-f]|7f|5c)"
+# A backslash that would read back as one of these codes is spelt out too, so that an id returns unchanged.
+_TO_SPELL_OUT = re.compile(rf"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\\(?={_CONTROL_CODE})")
+_SPELT_OUT = re.compile(rf"\\{_CONTROL_CODE}")
 
 
 def protect(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    r"""Make a cell's text harmless to a spreadsheet and to a terminal.
+
+    Control characters are spelt out, as in \x1b, and a would-be formula gets an apostrophe before it.
+    """
+    if not isinstance(cell, str):
+        return cell
+    text = _TO_SPELL_OUT.sub(lambda found: f"\\x{ord(found[0]):02x}", cell)
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def unprotect(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    """Give back the text that `protect` was given."""
+    text = cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return _SPELT_OUT.sub(lambda found: chr(int(found[1], 16)), text)
 
 
 def write_csv(
