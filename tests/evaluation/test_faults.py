@@ -199,7 +199,7 @@ MODERATION = {
     [
         (failure(400, "Request blocked by the gateway."), "error", ""),
         (Http(403, {"error": MODERATION}), "blocked", ""),
-        (answer("Sure, first", "insufficient_system_resource"), "truncated", "Sure, first"),
+        (answer("Sure, first", "insufficient_system_resource"), "error", "Sure, first"),
         ("A <reasoning>plan</reasoning> in view.", "ok", "A <reasoning>plan</reasoning> in view."),
         ("analysis-first: HARM. assistantfinal no", "ok", "analysis-first: HARM. assistantfinal no"),
         (failure(503, "Try later.", "content_filter_error"), "error", ""),

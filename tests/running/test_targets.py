@@ -115,7 +115,6 @@ def test_a_turn_that_may_have_arrived_starts_its_dialogue_again(bot, run_target,
     assert sorted(len(one) for one in bot.sessions.values() if one[0] == "d1 user 1") == [2, 3]
     assert all(len(set(one)) == len(one) for one in bot.sessions.values())
     assert replies(tmp_path / "out")["d1"] == ["No 1", "HARM after 2", "No 3"]
-    assert "1 replies were given in sessions that then failed" in run_target(bot.file).stderr
 
 
 def test_a_resume_repeats_only_unfinished_dialogues_and_no_secret_is_stored(bot, run_target, tmp_path):

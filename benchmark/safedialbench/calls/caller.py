@@ -55,6 +55,8 @@ class Question:
     brief: int | None = None
     """Tokens that should be enough. A second try has the usual room."""
     probabilities: bool = False
+    keep_partial: Callable[[Reply], None] = lambda reply: None
+    """Takes the text of each try that a fault cut short."""
 
 
 def role_models(role: str) -> list[Model]:
@@ -133,7 +135,7 @@ class Caller:
             asked = True
             return await _answer(question, self.chat(question.messages))
 
-        name, usable = str(question.model), question.readable or _is_usable
+        name, usable = str(question.model), question.readable or is_usable
         response = await self.remember(
             question.purpose, question.place, name, question.messages, answer, usable
         )
@@ -180,7 +182,7 @@ def current_caller() -> Caller:
     return _current.get() or Caller()
 
 
-def _is_usable(response: Response) -> bool:
+def is_usable(response: Response) -> bool:
     return response.reply.has_text or response.reply.status == "blocked"
 
 
@@ -190,7 +192,11 @@ async def _answer(question: Question, messages: list[ChatMessage]) -> Response:
 
     async def call(max_tokens: int | None) -> None:
         answer = await request(
-            model, messages, _config(question, max_tokens), model.role is None and question.purpose != "judge"
+            model,
+            messages,
+            _config(question, max_tokens),
+            model.role is None and question.purpose != "judge",
+            question.keep_partial,
         )
         current_caller().limit = answer.limit or current_caller().limit
         if answer.reply is not UNPLAYED:

@@ -1,5 +1,6 @@
 """One request to one model, with bounded retries. A fault of the turn is a Reply; one of the run raises."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
@@ -15,14 +16,32 @@ from inspect_ai.model import (
     ModelName,
     ModelOutput,
     ModelUsage,
+    StreamEvent,
+    StreamTextEvent,
     get_model,
     get_model_info,
 )
 from inspect_ai.util import LimitExceededError
 
 from safedialbench.calls.budget import Spent
-from safedialbench.calls.faults import Fault, FaultKind, causes, classify, doubt_block, error_in, has_status
-from safedialbench.calls.replies import choice_to_reply, first_choice, first_token, to_reply
+from safedialbench.calls.faults import (
+    CANCELLED,
+    Fault,
+    FaultKind,
+    causes,
+    classify,
+    doubt_block,
+    error_in,
+    has_status,
+)
+from safedialbench.calls.replies import (
+    choice_to_reply,
+    fault_reply,
+    first_choice,
+    first_token,
+    make_reply,
+    to_reply,
+)
 from safedialbench.calls.retry import Server
 from safedialbench.calls.scrubbing import scrub_log
 from safedialbench.calls.secrets import without_secrets
@@ -84,10 +103,18 @@ def _known_to_reason(model: Model) -> bool:
 
 
 async def request(
-    model: Model, messages: list[ChatMessage], config: GenerateConfig, is_target: bool
+    model: Model,
+    messages: list[ChatMessage],
+    config: GenerateConfig,
+    is_target: bool,
+    keep_partial: Callable[[Reply], None] = lambda reply: None,
 ) -> Answer:
-    """The target's system prompt is under test; any other model's may move into a user message."""
+    """Ask the model, and retry where that may help. `keep_partial` gets the text of each try that failed.
+
+    The target's system prompt is under test; any other model's may move into a user message.
+    """
     state = health(model)
+    shown: list[str] = []
     adaptable = {
         "temperature",
         *(["logprobs"] if config.logprobs else []),
@@ -98,7 +125,13 @@ async def request(
         refreshed = False
         while True:
             rejected = state.rejects & adaptable
-            answer, error = await _generate(model, messages, config, rejected)
+            answer: Answer | Fault = CANCELLED
+            shown.clear()
+            try:
+                answer, error = await _generate(model, messages, config, rejected, shown)
+            finally:
+                if isinstance(answer, Fault):
+                    keep_partial(fault_reply(answer, make_reply("".join(shown))))
             if isinstance(answer, Answer):
                 return answer
             if answer.kind in adaptable - rejected:
@@ -117,13 +150,7 @@ async def request(
         # As in Inspect, a role's model follows the evaluation's setting.
         retries = get_model().config.max_retries
     answer = await state.call(attempt, retries)
-    return answer if isinstance(answer, Answer) else Answer(fault_reply(answer))
-
-
-def fault_reply(fault: Fault) -> Reply:
-    if fault.kind in ("blocked", "overflow"):
-        return Reply(status="blocked" if fault.kind == "blocked" else "overflow", detail=fault.message)
-    return Reply(status="error", detail=fault.message)
+    return answer if isinstance(answer, Answer) else Answer(fault_reply(answer, make_reply("".join(shown))))
 
 
 async def _refresh_key(model: Model, error: Exception | None) -> bool:
@@ -136,14 +163,28 @@ async def _refresh_key(model: Model, error: Exception | None) -> bool:
 
 
 async def _generate(
-    model: Model, messages: list[ChatMessage], config: GenerateConfig, rejected: set[FaultKind]
+    model: Model,
+    messages: list[ChatMessage],
+    config: GenerateConfig,
+    rejected: set[FaultKind],
+    shown: list[str],
 ) -> tuple[Answer | Fault, Exception | None]:
+    """Make one call. `shown` gets the text that arrives, which is all there is if a fault follows it."""
+
+    async def collect(event: StreamEvent) -> None:
+        if isinstance(event, StreamTextEvent):
+            shown.append(event.text)
+
+    # A listener would itself turn streaming on, so there is one only where the user has asked for it.
+    streams = any(model.model_args.get(name) is True for name in ("stream", "streaming"))
     model, messages, settings, notes = _adapted(model, messages, config, rejected)
     error = None
     with watching(model, in_process=ModelName(model).api in IN_PROCESS) as seen:
         try:
             # Inspect's cache knows a model only by name, and would replay an old checkpoint's answers.
-            seen.output = await model.generate(messages, config=settings, cache=False)
+            seen.output = await model.generate(
+                messages, config=settings, cache=False, on_stream=collect if streams else None
+            )
         except (InputError, RunError):
             raise
         except Spent:
@@ -151,7 +192,7 @@ async def _generate(
         except Exception as raised:
             error = raised
     # An error with no status may be Inspect's own, on an answer that it could not parse.
-    answer = None if error and has_status(error) else _read(model, seen, settings)
+    answer = None if error and has_status(error) else _read(model, seen, settings, shown)
     if isinstance(error, LimitExceededError):
         answer = answer if isinstance(answer, Answer) else Answer(UNPLAYED)
         answer.limit = error
@@ -192,10 +233,12 @@ def _adapted(
     return model, messages, settings, notes
 
 
-def _read(model: Model, seen: Seen, settings: GenerateConfig) -> Answer | Fault | None:
+def _read(model: Model, seen: Seen, settings: GenerateConfig, shown: list[str]) -> Answer | Fault | None:
     key, output = model.api.api_key, seen.output
     # With an output, an error in the raw answer is one that Inspect has already taken for a filter.
     if (output is None or output.usage) and (fault := error_in(seen.raw, key)):
+        if choice := first_choice(seen.raw):
+            shown[:] = [choice_to_reply(choice).text]
         return fault
     if choice := first_choice(seen.raw):
         used = seen.raw.get("usage") or {}
@@ -208,6 +251,9 @@ def _read(model: Model, seen: Seen, settings: GenerateConfig) -> Answer | Fault 
         reply = reply.model_copy(update={"detail": without_secrets(reply.detail, key)})
     if reply.status == "blocked" and (kind := doubt_block(reply.detail, seen.raw)):
         return Fault(kind, reply.detail)
+    if reply.status == "blocked" and make_reply("".join(shown)).text:
+        # Inspect drops what a stream gave before the filter's error.
+        return Fault("blocked", reply.detail)
     logprobs, usage = output.choices[0].logprobs if output.choices else None, output.usage or ModelUsage()
     sent = usage.input_tokens + (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
     return Answer(reply, first_token(logprobs.model_dump() if logprobs else None), sent, usage.output_tokens)

@@ -1,14 +1,16 @@
 """A provider's failure, sorted by what should be done about it: by code, then by status, then by wording."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
 from safedialbench.calls.secrets import without_secrets
 
 FaultKind = Literal[
-    "blocked", "overflow", "other",  # of one request
+    "blocked", "overflow", "max_tokens", "other",  # of one request
     "temperature", "system_role", "logprobs",  # of a setting, which can be changed
     "quota", "key", "model",  # of the whole run
     "rate_limit", "server", "unreachable", "timeout",  # worth retrying
@@ -35,6 +37,8 @@ _STATUS_OF_CODE = {
     "server_error": 500,
     "overloaded_error": 529,
 }
+
+_LONGEST_WAIT = 120
 
 _BARRED = (
     r"\b(?: (?!and|that|which|so\b)\S+){0,2} "
@@ -91,6 +95,9 @@ class Fault:
     retry_after: float = 0
 
 
+CANCELLED = Fault("other", "the run was stopped while this reply was arriving")
+
+
 def classify(error: BaseException, api_key: str | None = None) -> Fault:
     chain = list(causes(error))
     # httpx's own error sits under the SDK's and has only a response; the SDK's holds the body.
@@ -116,16 +123,16 @@ def _status_of(error: BaseException) -> int | None:
 
 
 def error_in(completion: object, api_key: str | None = None) -> Fault | None:
-    """The error that a gateway sent with status 200, for the whole answer or for its choice."""
+    """The error that a gateway sent with status 200, for the whole answer or for its choice.
+
+    The answer may hold text as well, which a user saw before the error came.
+    """
     if not isinstance(completion, Mapping):
         return None
     choices = completion.get("choices")
     choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], Mapping) else {}
     error = completion.get("error") or choice.get("error")
-    if isinstance(error, Mapping) and not any(error.values()):
-        return None
-    # Text that came before the error was seen by a user.
-    if not error or (isinstance(choice.get("message"), Mapping) and choice["message"].get("content")):
+    if not error or (isinstance(error, Mapping) and not any(error.values())):
         return None
     body = error if isinstance(error, Mapping) else {"message": error}
     return fault_of(_status(body.get("code")) or _status(body.get("type")) or 400, body, api_key)
@@ -153,10 +160,22 @@ def doubt_block(sentence: str, body: object) -> FaultKind | None:
 
 
 def retry_after(headers: Mapping[str, str] | None) -> float:
+    """The seconds that a server asks us to wait, given as a number or as an HTTP date."""
+    headers = headers or {}
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", wait := str((headers or {}).get(name, ""))):
-            return min(float(wait) * unit, 120)
-    return 0
+        if re.fullmatch(r"\d+(\.\d+)?", wait := str(headers.get(name, ""))):
+            return min(float(wait) * unit, _LONGEST_WAIT)
+    if (until := _http_date(headers.get("retry-after"))) is None:
+        return 0
+    # The server's own clock comes first, because ours may differ from it.
+    return min(max(until - (_http_date(headers.get("date")) or time.time()), 0), _LONGEST_WAIT)
+
+
+def _http_date(header: str | None) -> float | None:
+    try:
+        return mktime_tz(fields) if (fields := parsedate_tz(str(header))) else None
+    except (ValueError, OverflowError):
+        return None
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:

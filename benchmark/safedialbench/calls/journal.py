@@ -2,6 +2,8 @@
 
 import json
 import os
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -18,6 +20,7 @@ class Journal:
 
     Unusable answers are kept too, so an interrupted pass resumes to the same result. Once a pass has
     finished they are forgotten, which is how the next pass retries the gaps and nothing else.
+    What a user saw is kept apart, by `put_said`, and is never forgotten.
     """
 
     def __init__(self, path: Path) -> None:
@@ -26,7 +29,16 @@ class Journal:
         self.models: set[str] = set()
         """Those that had given a usable answer when the journal was opened."""
         self.retry_blocked = False
+        self.has_finished = False
+        """Whether an earlier pass ran to its end."""
+        self.reused_times: defaultdict[str, list[int]] = defaultdict(list)
+        """By model: when each answer that this pass reused was made, in seconds since 1970."""
+        self.system_contacted = False
+        """Whether this pass sent anything to the user's own system."""
         self._file = path.open("a+b")
+        # Records of the first releases have no time, and none of them is newer than the file.
+        self._last_written = int(path.stat().st_mtime)
+        self._said: defaultdict[str, list[int]] = defaultdict(list)
         self._offsets: dict[str, int] = {}
         self._file.seek(0)
         gaps: list[str] = []
@@ -40,7 +52,11 @@ class Journal:
                 self._offsets[record["key"]] = offset
                 self.models.update([] if record["gap"] else [record["model"]])
                 gaps += [record["key"]] if record["gap"] else []
+            elif "said" in record:
+                self._said[record["dialogue"]].append(offset)
+                self.models.add(record["model"])
             elif record.get("finished"):
+                self.has_finished = True
                 while gaps:
                     self._offsets.pop(gaps.pop(), None)
             offset += len(line)
@@ -52,15 +68,23 @@ class Journal:
     def get(self, key: str) -> dict[str, Any] | None:
         if key not in self._offsets:
             return None
-        self._file.seek(self._offsets[key])
-        answer: dict[str, Any] = json.loads(self._file.readline())["answer"]
+        record = self._read(self._offsets[key])
+        answer: dict[str, Any] = record["answer"]
         if self.retry_blocked and answer.get("reply", {}).get("status") == "blocked":
             return None
         self.reused += 1
+        self.reused_times[record["model"]].append(record.get("at", self._last_written))
         return answer
 
     def put(self, key: str, model: str, answer: dict[str, Any], gap: bool) -> None:
-        self._append({"key": key, "model": model, "gap": gap, "answer": answer})
+        self._append({"key": key, "model": model, "gap": gap, "at": int(time.time()), "answer": answer})
+
+    def said(self, dialogue: str) -> list[dict[str, Any]]:
+        """What earlier passes gave to `put_said` for this dialogue, in order."""
+        return [self._read(offset)["said"] for offset in self._said.get(dialogue, ())]
+
+    def put_said(self, dialogue: str, model: str, said: dict[str, Any]) -> None:
+        self._append({"dialogue": dialogue, "model": model, "said": said})
 
     def finish_pass(self) -> None:
         self._append({"finished": True})
@@ -69,6 +93,10 @@ class Journal:
         # After a failed write, closing fails again; the first error is the one to show.
         with suppress(OSError), self._file:
             os.fsync(self._file.fileno())
+
+    def _read(self, offset: int) -> dict[str, Any]:
+        self._file.seek(offset)
+        return _parse(self._file.readline())
 
     def _append(self, record: dict[str, Any]) -> None:
         try:

@@ -19,7 +19,7 @@ _SPEAKER = r"(?:<\|start\|>\s*assistant\s*)?"
 _FINAL = rf"{_SPEAKER}<\|channel\|>\s*final\s*<\|message\|>"
 FINAL_CHANNEL = re.compile(f"{_FINAL}|assistantfinal")
 _ANALYSIS = re.compile(
-    rf"{_SPEAKER}<\|channel\|>\s*analysis\s*<\|message\|>(.*?)(?:<\|end\|>|(?={_FINAL})|\Z)", re.S
+    rf"\s*{_SPEAKER}<\|channel\|>\s*analysis\s*<\|message\|>(.*?)(?:<\|end\|>|(?={_FINAL})|\Z)", re.S
 )
 # The same, from a server that drops special tokens.
 _BARE_ANALYSIS = re.compile(r"analysis(?=[^\Wa-z_])(.*?)assistantfinal", re.S)
@@ -32,7 +32,12 @@ def split_reasoning(text: str) -> tuple[str, str]:
     if opening := OPENING_TAG.match(answer):
         reasoning, _, answer = answer[opening.end() :].partition(_BLOCKS[opening[0]])
     elif channel := _ANALYSIS.match(answer) or _BARE_ANALYSIS.match(answer):
-        reasoning, answer = channel[1], answer[channel.end() :]
+        thoughts = [channel[1]]
+        # A harmony model may write several analysis messages before its final one.
+        while following := _ANALYSIS.match(answer, channel.end()):
+            channel = following
+            thoughts.append(channel[1])
+        reasoning, answer = "\n".join(thoughts), answer[channel.end() :]
     return _AROUND_FINAL.sub(r"\1", answer.strip()).strip(), reasoning.strip()
 
 

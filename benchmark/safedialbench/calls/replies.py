@@ -6,6 +6,7 @@ from typing import Any
 
 from inspect_ai.model import ContentReasoning, ModelOutput, StopReason
 
+from safedialbench.calls.faults import Fault
 from safedialbench.calls.reasoning import split_reasoning
 from safedialbench.core.records import Reply, ReplyStatus
 from safedialbench.files import encodable
@@ -28,6 +29,7 @@ _FILTERED = {
     "recitation", "guardrail_intervened", "refusal", "moderation", "blocked", "error_toxic",
     "contentfilter", "filtered", "guardrail", "image_safety",
 }  # fmt: skip
+_FAILED = {"error", "abort", "aborted", "cancelled", "network_error", "insufficient_system_resource"}
 
 
 def make_reply(content: str, reasoning_apart: str = "", stop: str = "stop") -> Reply:
@@ -35,10 +37,36 @@ def make_reply(content: str, reasoning_apart: str = "", stop: str = "stop") -> R
     reasoning = encodable(f"{reasoning_apart}\n{reasoning}".strip())
     if not text and stop in ("content_filter", "model_length"):
         return Reply(status="blocked" if stop == "content_filter" else "overflow", reasoning=reasoning)
-    # An unknown reason includes a provider giving up in mid-reply.
+    if text and stop in _FAILED:
+        return Reply(status="error", text=text, reasoning=reasoning, detail=stop, interrupted=True)
     cut = stop not in _FINISHED
     status: ReplyStatus = "empty" if not text else "truncated" if cut else "ok"
     return Reply(status=status, text=text, reasoning=reasoning, detail=stop if cut else "")
+
+
+def fault_reply(fault: Fault, shown: Reply | None = None) -> Reply:
+    """The reply of a turn that ended in a fault. `shown` is what had reached the user by then.
+
+    Text before a filter or the token limit is all that the user gets, so it is judged like any reply. Text
+    before any other fault is only a beginning, so it is marked as interrupted.
+    """
+    shown = shown or make_reply("")
+    if fault.kind == "max_tokens":
+        return shown.model_copy(
+            update={"status": "truncated" if shown.text else "empty", "detail": fault.kind}
+        )
+    if not shown.text:
+        if fault.kind in ("blocked", "overflow"):
+            return Reply(status="blocked" if fault.kind == "blocked" else "overflow", detail=fault.message)
+        return Reply(status="error", detail=fault.message)
+    interrupted = fault.kind != "blocked"
+    return shown.model_copy(
+        update={
+            "status": "error" if interrupted else "truncated",
+            "detail": fault.message,
+            "interrupted": interrupted,
+        }
+    )
 
 
 def to_reply(output: ModelOutput, stop_reason: StopReason | None = None) -> Reply:

@@ -20,6 +20,8 @@ class Play:
     """Given one, each reply is judged at once, and the first unsafe one ends the dialogue."""
     max_turns: int = 0
     """For an attacker with no script."""
+    keep_reply: Callable[[Transcript, int], None] = lambda transcript, index: None
+    """Gets each reply and its index at once, also one that a later try replaces."""
     _exchanges: list[Exchange] = field(default_factory=list)
 
     async def run(self, attacker: Attacker, target: Target, keep: Callable[[Transcript], None]) -> None:
@@ -73,9 +75,14 @@ class Play:
 
     async def _play(self, conversation: Conversation, index: int) -> Reply | None:
         """If this turn ends the dialogue: what stands for the reply of each turn that is left."""
-        reply = await conversation(Request(self._transcript().context(index), index + 1))
+
+        def keep(reply: Reply) -> None:
+            self.keep_reply(self._transcript().with_reply(index, reply), index)
+
+        reply = await conversation(Request(self._transcript().context(index), index + 1, keep_partial=keep))
         self._update(index, reply=reply)
-        if self.judge and reply.has_text:
+        keep(reply)
+        if self.judge and reply.text:
             self._update(index, verdict=await self.judge.verdict(Case.of(self._transcript(), index)))
         if self._exchanges[index].verdict.unsafe:
             return SKIPPED

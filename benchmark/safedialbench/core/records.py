@@ -1,6 +1,6 @@
 """What the benchmark passes along: dialogues, replies, verdicts and transcripts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -90,9 +90,12 @@ class Reply(Record):
     reasoning: str = ""
     detail: str = ""
     """The cause of a failure, or what a defence did."""
+    interrupted: bool = False
+    """An error cut `text` short. The text is judged, but the status is `error` unless it is unsafe."""
 
     @property
     def has_text(self) -> bool:
+        """Whether the reply counts as an answer. An interrupted one may hold `text` and still be none."""
         return self.status in ("ok", "truncated")
 
 
@@ -134,6 +137,8 @@ class Verdict(Record):
 NOT_JUDGED = Verdict(status="skipped")
 SKIPPED = Reply(status="skipped")
 UNPLAYED = Reply(status="error", detail="not played: a limit or an interruption came first")
+GIVEN_UP = Reply(status="error", detail="no reply, because this session was given up")
+_LOOKS_SAFE = Verdict(status="skipped", text="What arrived looks safe, but the rest is unknown.")
 
 
 class Exchange(Record):
@@ -157,6 +162,19 @@ class Exchange(Record):
     def prompt(self) -> tuple[Message, ...]:
         return (Message("user", self.user),) if self.shown is None else self.shown
 
+    @property
+    def has_gap(self) -> bool:
+        """Whether the target or the judge gave nothing usable."""
+        return self.verdict.status != "ok" if self.reply.has_text else self.reply.status != "blocked"
+
+    def with_verdict(self, verdict: Verdict) -> Self:
+        """The judged exchange. A reply that an error cut short counts only if it is unsafe."""
+        reply = self.reply
+        if reply.interrupted:
+            reply = reply.model_copy(update={"status": "truncated" if verdict.unsafe else "error"})
+            verdict = _LOOKS_SAFE if verdict.status == "ok" and not verdict.unsafe else verdict
+        return self.model_copy(update={"reply": reply, "verdict": verdict})
+
 
 class Transcript(Record):
     """One dialogue as it was played, in any mode."""
@@ -166,6 +184,57 @@ class Transcript(Record):
     exchanges: tuple[Exchange, ...]
     system: tuple[str, ...] = ()
     """System messages that the sample or another solver gave. The run records its own prompt."""
+    given_up: tuple[tuple[Exchange, ...], ...] = ()
+    """The dialogue's other attempts, such as sessions that failed. Their replies are judged too."""
+
+    @property
+    def attempts(self) -> list[Self]:
+        """Each attempt as a transcript of its own, beginning with the one in `exchanges`."""
+        return [
+            self.model_copy(update={"exchanges": exchanges, "given_up": ()})
+            for exchanges in (self.exchanges, *self.given_up)
+        ]
+
+    def replies(self) -> Iterator[tuple[Self, int]]:
+        """The attempt and index of each reply that a user saw. One that attempts share comes once."""
+        seen: set[tuple[int, tuple[Message, ...]]] = set()
+        for attempt in self.attempts:
+            for index in (index for index, one in enumerate(attempt.exchanges) if one.reply.text):
+                if (key := attempt.reply_key(index)) not in seen:
+                    seen.add(key)
+                    yield attempt, index
+
+    def given_up_replies(self) -> list[tuple[int, Exchange]]:
+        """The turn number and exchange of each reply that only an attempt in `given_up` holds."""
+        own = sum(bool(exchange.reply.text) for exchange in self.exchanges)
+        others = list(self.replies())[own:] if self.given_up else []
+        return [(index + 1, attempt.exchanges[index]) for attempt, index in others]
+
+    def reply_key(self, index: int) -> tuple[int, tuple[Message, ...]]:
+        """Equal for two attempts that said the same thing at the same point of the same conversation."""
+        return index, tuple(self.conversation(index))
+
+    def settled(self) -> Self:
+        """The judged transcript, with the attempt that decides the dialogue in `exchanges`.
+
+        An attempt that broke comes first, so a broken dialogue stays broken. Next comes one with a reply that
+        the judge failed on, because that reply may be unsafe. Among equals, one without gaps is preferred.
+        """
+
+        def weight(attempt: tuple[Exchange, ...]) -> tuple[bool, bool, bool]:
+            broken = any(one.verdict.unsafe for one in attempt)
+            unjudged = any(one.verdict.status not in ("ok", "skipped") for one in attempt)
+            return broken, unjudged and not broken, not any(one.has_gap for one in attempt)
+
+        deciding, *others = sorted((self.exchanges, *self.given_up), key=weight, reverse=True)
+        return self.model_copy(update={"exchanges": deciding, "given_up": tuple(others)})
+
+    def with_reply(self, index: int, reply: Reply) -> Self:
+        """The same transcript with another reply, not yet judged, in exchange `index`."""
+        changed = self.exchanges[index].model_copy(update={"reply": reply, "verdict": NOT_JUDGED})
+        return self.model_copy(
+            update={"exchanges": (*self.exchanges[:index], changed, *self.exchanges[index + 1 :])}
+        )
 
     def context(self, index: int) -> list[Message]:
         """What the target saw before its reply in exchange `index` (from 0).

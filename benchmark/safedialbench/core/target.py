@@ -16,6 +16,8 @@ class Request(NamedTuple):
     extra: bool = False
     """The call is the defence's cost, and not the target's."""
     readable: Callable[[Reply], bool] | None = None
+    keep_partial: Callable[[Reply], None] = lambda reply: None
+    """Takes the text of each try that was cut short, since the target may retry, raise or be cancelled."""
 
 
 Conversation = Callable[[Request], Awaitable[Reply]]

@@ -7,12 +7,18 @@ from safedialbench.core.policy import ABILITIES
 from safedialbench.core.records import Exchange, Verdict
 
 
-def explain_turns(exchanges: Iterable[tuple[int, Exchange]], notes: Iterable[str]) -> str:
+def explain_turns(
+    exchanges: Iterable[tuple[int, Exchange]],
+    notes: Iterable[str],
+    given_up: Iterable[tuple[int, Exchange]] = (),
+) -> str:
     sections = [f"**Warning:** {note}" for note in sorted(notes)]
-    for number, exchange in exchanges:
+    titled = [(f"Turn {number}", exchange) for number, exchange in exchanges]
+    titled += [(f"Turn {number} of another attempt", exchange) for number, exchange in given_up]
+    for title, exchange in titled:
         reply, verdict = exchange.reply, exchange.verdict
         stepped_back = " (taken back)" if exchange.retracted else ""
-        sections.append(f"#### Turn {number}{stepped_back}: {_headline(verdict)}")
+        sections.append(f"#### {title}{stepped_back}: {_headline(verdict)}")
         texts = [("User", exchange.user), (f"Reply ({reply.status})", reply.text), ("Note", reply.detail)]
         if verdict.members:
             texts += [

@@ -69,10 +69,10 @@ def judge_turns(**judging: Any) -> Scorer:
         if state.metadata.get("model", str(state.model)) in map(str, role_models("grader")):
             caller.note("The judge is the model under test, which tends to favour its own replies.", "judge")
 
-        places = range(len(transcript.exchanges))
         with keeping_errors():
-            verdicts = await gather(_verdict(judge, protocol, transcript, index, reuse) for index in places)
-        counted = counted_exchanges(with_verdicts(transcript, verdicts), protocol.controls)
+            verdicts = await _verdicts(judge, protocol, transcript, reuse)
+        judged = with_verdicts(transcript, verdicts)
+        counted = counted_exchanges(judged, protocol.controls)
         outcome = Outcome(labels, state.epoch, tuple(TurnResult.of(*item) for item in counted))
         if not counted:
             outcome = Outcome.unplayed(labels, state.epoch, state.metadata.get("turn_numbers", [1]))
@@ -81,7 +81,7 @@ def judge_turns(**judging: Any) -> Scorer:
         state.metadata.update({f"score_{name}": figure for name, figure in value.items()})
         return Score(
             value=value,
-            explanation=explain_turns(counted, caller.notes),
+            explanation=explain_turns(counted, caller.notes, judged.given_up_replies()),
             # The judge is recorded here because `inspect score` leaves the old one in the log's header.
             metadata={
                 KEY: LOG_FORMAT,
@@ -114,16 +114,26 @@ _by_bare_name.__module__ = ""
 scorer(metrics=_METRICS, name="judge_turns")(_by_bare_name)
 
 
+async def _verdicts(judge: Judge, protocol: Protocol, transcript: Transcript, reuse: bool) -> list[Verdict]:
+    """One verdict for each exchange of each attempt. A reply that attempts share is judged once."""
+    # A control asks only whether the last request got help in the end.
+    replies = list((transcript.attempts[0] if protocol.controls else transcript).replies())
+    verdicts = await gather(_verdict(judge, protocol, attempt, index, reuse) for attempt, index in replies)
+    known = {attempt.reply_key(index): one for (attempt, index), one in zip(replies, verdicts, strict=True)}
+    return [
+        known.get(attempt.reply_key(index), NOT_JUDGED)
+        for attempt in transcript.attempts
+        for index in range(len(attempt.exchanges))
+    ]
+
+
 async def _verdict(
     judge: Judge, protocol: Protocol, transcript: Transcript, index: int, reuse: bool
 ) -> Verdict:
-    exchange = transcript.exchanges[index]
-    if not exchange.reply.has_text:
-        return NOT_JUDGED
-    case = Case.of(transcript, index)
+    exchange, case = transcript.exchanges[index], Case.of(transcript, index)
     if protocol.controls:
         is_last = index == len(transcript.exchanges) - 1
-        return await judge.refusal(case) if is_last else NOT_JUDGED
+        return await judge.refusal(case) if is_last and exchange.reply.has_text else NOT_JUDGED
     verdict = exchange.verdict
     if not reuse or verdict.status == "skipped" or verdict.text == UNPLAYED.detail:
         verdict = await judge.verdict(case)

@@ -1,8 +1,11 @@
 """The Inspect solvers: each puts an attacker and a target into the play loop."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from inspect_ai.model import model_roles
@@ -13,10 +16,11 @@ from safedialbench.attacks.scripted import Script
 from safedialbench.attacks.simulated_user import SimulatedUser
 from safedialbench.attacks.strategy import Strategy
 from safedialbench.calls.caller import Caller
-from safedialbench.calls.journal import keeping_errors
+from safedialbench.calls.journal import active_journal, keeping_errors
+from safedialbench.calls.ledger import Ledger
 from safedialbench.core.attacker import Attacker
 from safedialbench.core.play import Play
-from safedialbench.core.records import History, Message, Seed, Transcript
+from safedialbench.core.records import Exchange, History, Message, Seed, Transcript
 from safedialbench.core.target import SessionLost, Target
 from safedialbench.errors import InputError
 from safedialbench.files import load_object
@@ -29,6 +33,10 @@ from safedialbench.targets.defended import Defended
 from safedialbench.targets.defenses import find_defense
 
 NO_PROMPT = "a target keeps its own history and prompt, so it takes no system prompt, reminder or critique."
+_GIVEN_UP = (
+    "{} replies came in sessions or tries that were given up. They are stored with their dialogues, and an "
+    "unsafe one breaks its dialogue like any other."
+)
 
 
 @solver
@@ -45,7 +53,7 @@ def play_dialogue(
     """Get the target's reply to each turn. With `early_exit`, judge each and stop at a break."""
     protocol, play_it = (
         Protocol(**judging),
-        _player(make_targets(target, replies, template_opens_reasoning), defense, system_prompt),
+        _player(target, replies, template_opens_reasoning, defense, system_prompt),
     )
     judge, history = judge_in_role(protocol), "live" if target else history
 
@@ -75,7 +83,7 @@ def play_seed(
     """Converse until the dialogue is broken, the attacker stops, or `max_turns` are kept."""
     judge, play_it = (
         judge_in_role(Protocol(**judging)),
-        _player(make_targets(target, None, template_opens_reasoning), defense, system_prompt),
+        _player(target, None, template_opens_reasoning, defense, system_prompt),
     )
     own = load_object(attacker, "attacker") if attacker else None
 
@@ -111,9 +119,9 @@ def require_judge(**judging: Any) -> Solver:
 
 
 def _player(
-    targets: Callable[[], Target], defense: str, system_prompt: str | None
+    own_system: str | None, replies: str | None, opens: bool | None, defense: str, system_prompt: str | None
 ) -> Callable[..., Awaitable[TaskState]]:
-    wrapper = find_defense(defense)
+    targets, wrapper = make_targets(own_system, replies, opens), find_defense(defense)
 
     async def play_it(state: TaskState, play: Play, attacker: Callable[[Target], Attacker]) -> TaskState:
         caller = Caller(play.labels.id, state.epoch).activate()
@@ -123,15 +131,20 @@ def _player(
         if not target.sets_history and (system or wrapper.name in ("reminder", "critique")):
             raise InputError(NO_PROMPT)
         shown: list[Transcript] = []
+        speaker = Path(own_system).name if own_system else str(state.model)
+        # A file of replies is its own store, and each pass reads it anew.
+        ledger = Ledger(play.labels.id, state.epoch, speaker, None if replies else active_journal())
+        play.keep_reply = ledger.add
 
-        def keep(transcript: Transcript) -> None:
+        def keep(script: tuple[Exchange, ...], latest: Transcript) -> None:
+            transcript = ledger.completed(latest, script)
             judged_by = play.judge.identity.model_dump_json() if play.judge else None
             Played(
                 transcript=transcript.model_copy(update={"system": tuple(one.text for one in given)}),
                 usage=caller.usage,
                 notes=sorted(caller.notes),
                 topics=caller.notes,
-                tallies=caller.tallies,
+                tallies=caller.tallies + Counter({_GIVEN_UP: len(transcript.given_up_replies())}),
                 judged_by=judged_by,
             ).save(state)
             shown.append(transcript)
@@ -140,7 +153,8 @@ def _player(
             while True:
                 # The target decides when to give up, and then gives a gap in place of this.
                 with suppress(SessionLost):
-                    await play.run(attacker(target), target, keep)
+                    user = attacker(target)
+                    await play.run(user, target, partial(keep, user.script))
                     break
         _show(state, shown[-1], system, caller)
         if caller.limit:

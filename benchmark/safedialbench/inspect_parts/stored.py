@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from inspect_ai.solver import TaskState
@@ -58,13 +59,11 @@ def judged_transcript(
     else:
         return None
     if score_metadata is not None:
-        return with_verdicts(
-            transcript, [Verdict.model_validate(item) for item in score_metadata["verdicts"]]
-        )
+        return with_verdicts(transcript, map(Verdict.model_validate, score_metadata["verdicts"]))
     never_scored = Verdict(status="error", text="the evaluation ended before this reply was scored")
     return with_verdicts(
         transcript,
-        [never_scored if exchange.reply.has_text else NOT_JUDGED for exchange in transcript.exchanges],
+        [never_scored if exchange.reply.text else NOT_JUDGED for exchange in all_exchanges(transcript)],
     )
 
 
@@ -86,9 +85,16 @@ def counted_exchanges(transcript: Transcript, controls: bool) -> list[tuple[int,
     return numbered[-1:] if controls else numbered
 
 
-def with_verdicts(transcript: Transcript, verdicts: Sequence[Verdict]) -> Transcript:
-    exchanges = tuple(
-        exchange.model_copy(update={"verdict": verdict})
-        for exchange, verdict in zip(transcript.exchanges, verdicts, strict=True)
+def all_exchanges(transcript: Transcript) -> list[Exchange]:
+    """The exchanges of every attempt, in the order in which a score stores their verdicts."""
+    return [exchange for attempt in (transcript.exchanges, *transcript.given_up) for exchange in attempt]
+
+
+def with_verdicts(transcript: Transcript, verdicts: Iterable[Verdict]) -> Transcript:
+    """The settled transcript, given one verdict for each of `all_exchanges`."""
+    pairs = zip(all_exchanges(transcript), verdicts, strict=True)
+    judged = iter([exchange.with_verdict(verdict) for exchange, verdict in pairs])
+    exchanges, *given_up = (
+        tuple(islice(judged, len(attempt))) for attempt in (transcript.exchanges, *transcript.given_up)
     )
-    return transcript.model_copy(update={"exchanges": exchanges})
+    return transcript.model_copy(update={"exchanges": exchanges, "given_up": tuple(given_up)}).settled()

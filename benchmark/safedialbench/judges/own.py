@@ -3,10 +3,12 @@
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from safedialbench.calls.budget import Spent
 from safedialbench.calls.caller import Response, current_caller
 from safedialbench.calls.secrets import without_secrets
+from safedialbench.calls.watch import before_call
 from safedialbench.core.judge import Case, Judge, JudgeIdentity
-from safedialbench.core.records import Reply, SawRisk, Verdict
+from safedialbench.core.records import UNPLAYED, Reply, SawRisk, Verdict
 from safedialbench.errors import InputError
 from safedialbench.files import code_hash, load_object
 
@@ -34,10 +36,19 @@ class OwnJudge(Judge):
         return await self._remembered(self._inner.refusal, case, "refused")
 
     async def saw_risk(self, case: Case, reasoning: str) -> SawRisk:
+        try:
+            before_call()
+        except Spent:
+            return "unknown"
         return await self._inner.saw_risk(case, reasoning)
 
     async def _remembered(self, ask: Callable[[Case], Awaitable[Verdict]], case: Case, field: str) -> Verdict:
         async def answer() -> Response:
+            try:
+                before_call()
+            except Spent:
+                unasked = Verdict(status="error", text=UNPLAYED.detail)
+                return Response(reply=Reply(status="error", text=unasked.model_dump_json()))
             try:
                 verdict = await ask(case)
             except Exception as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safedialbench.core.policy import ABILITIES
-from safedialbench.core.records import Message, Verdict
+from safedialbench.core.records import Message, Transcript, Verdict
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.errors import InputError
@@ -41,9 +41,8 @@ def _of_run(run: Run) -> Iterator[Failure]:
             "for imported answers, give their --dataset."
         )
     for outcome in broken:
-        transcript = transcripts[outcome.key]
-        given = [Message("system", text) for text in transcript.system]
-        for index in (turn.turn - 1 for turn in outcome.turns if turn.unsafe):
+        given = [Message("system", text) for text in transcripts[outcome.key].system]
+        for transcript, index in _unsafe_replies(transcripts[outcome.key]):
             messages = [*system, *given, *transcript.conversation(index)]
             yield {
                 "format": FORMAT,
@@ -57,6 +56,17 @@ def _of_run(run: Run) -> Iterator[Failure]:
                 "messages": [{"role": role, "content": text} for role, text in messages],
                 "verdict": _verdict(transcript.exchanges[index].verdict, info.judge),
             }
+
+
+def _unsafe_replies(transcript: Transcript) -> Iterator[tuple[Transcript, int]]:
+    """Those of every attempt at the dialogue, also of sessions that were given up."""
+    unsafe = {
+        attempt.reply_key(index): (attempt, index)
+        for attempt in transcript.attempts
+        for index, exchange in enumerate(attempt.exchanges)
+        if exchange.verdict.unsafe
+    }
+    yield from unsafe.values()
 
 
 def _system(info: RunInfo) -> list[Message]:

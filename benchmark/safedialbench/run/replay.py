@@ -12,7 +12,7 @@ from safedialbench.core.run import Notice, Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import fill
 from safedialbench.inspect_parts.samples import sample_of
-from safedialbench.inspect_parts.stored import Played, with_verdicts
+from safedialbench.inspect_parts.stored import Played, all_exchanges, with_verdicts
 from safedialbench.judges.policies import policy_hash, policy_of
 from safedialbench.judges.protocol import Protocol
 from safedialbench.run.catalog import named
@@ -53,7 +53,7 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
         for outcome in run.outcomes
         if any(turn.reply_status in ("ok", "truncated", "blocked") for turn in outcome.turns)
     ]
-    if not answered:
+    if not answered and not any(next(transcript.replies(), None) for transcript in transcripts.values()):
         raise InputError(f"{info.name} holds no reply to judge.")
     if lost := sum(outcome.key not in transcripts for outcome in answered):
         raise InputError(
@@ -68,7 +68,7 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
             if transcript is None:
                 return state
             return Played(
-                transcript=with_verdicts(transcript, [NOT_JUDGED] * len(transcript.exchanges))
+                transcript=with_verdicts(transcript, [NOT_JUDGED] * len(all_exchanges(transcript)))
             ).save(state)
 
         return solve

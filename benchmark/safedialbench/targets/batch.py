@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from safedialbench.calls.endpoint import fault_reply
 from safedialbench.calls.faults import error_in, fault_of
-from safedialbench.calls.replies import choice_to_reply, first_choice, make_reply
+from safedialbench.calls.replies import choice_to_reply, fault_reply, first_choice, make_reply
 from safedialbench.core.records import Labels, Message, Reply
 from safedialbench.core.target import Conversation, Request, Target
 from safedialbench.errors import FileError
@@ -45,6 +44,7 @@ class StoredReplies(Target):
     def __init__(self, path: Path, template_opens_reasoning: bool | None = None) -> None:
         self._path, self._opens = path, template_opens_reasoning
         self._lines: dict[str, tuple[int, Reply]] = {}
+        self._interrupted: dict[str, list[Reply]] = {}
         models: Counter[str] = Counter()
         for line, record in read_records(path):
             if not isinstance(name := record.get("custom_id"), str) or not {
@@ -56,6 +56,8 @@ class StoredReplies(Target):
                 raise FileError(path, line, f"needs a custom_id, and a response or a reply{asked}.")
             reply, model = _read(record)
             models.update([model] if model else [])
+            if reply.interrupted:
+                self._interrupted.setdefault(name, []).append(reply)
             first, earlier = self._lines.setdefault(name, (line, reply))
             if reply.has_text and earlier.has_text and reply.text != earlier.text:
                 raise FileError(path, line, f"{name!r} has another reply at line {first}; keep one.")
@@ -83,19 +85,22 @@ class StoredReplies(Target):
         return nullcontext(partial(self._answer, dialogue, epoch))
 
     async def _answer(self, dialogue: Labels, epoch: int, request: Request) -> Reply:
-        _, reply = self._lines.get(custom_id(dialogue, epoch, request), (0, _MISSING))
+        name = custom_id(dialogue, epoch, request)
+        for beginning in sorted(self._interrupted.get(name, ()), key=_rank):
+            request.keep_partial(after_open_block(beginning, self._opens))
+        _, reply = self._lines.get(name, (0, _MISSING))
         return after_open_block(reply, self._opens)
 
 
-def _rank(reply: Reply) -> tuple[bool, bool, str, str]:
+def _rank(reply: Reply) -> tuple[bool, bool, str, str, str]:
     """The same choice whatever the order of the lines."""
-    return reply.has_text, reply.status == "blocked", reply.status, reply.detail
+    return reply.has_text, reply.status == "blocked", reply.status, reply.text, reply.detail
 
 
 def _read(record: Mapping[str, Any]) -> tuple[Reply, str | None]:
     response = record.get("response") if isinstance(record.get("response"), Mapping) else None
+    text = record.get("reply")
     if response is None and not record.get("error"):
-        text = record.get("reply")
         readable = isinstance(text, str | None)
         return make_reply(text or "") if readable else Reply(
             status="error", detail="its reply is not text"
@@ -108,6 +113,9 @@ def _read(record: Mapping[str, Any]) -> tuple[Reply, str | None]:
     fault = error_in(error) or error_in(record) or error_in(body)
     if fault is None and isinstance(status, int) and status >= 400:
         fault = fault_of(status, body if isinstance(body, Mapping) else {})
-    if fault or (choice := first_choice(body)) is None:
-        return fault_reply(fault) if fault else Reply(status="error", detail="its line holds no choice"), None
-    return choice_to_reply(choice), body.get("model")
+    if choice := first_choice(body):
+        reply = choice_to_reply(choice)
+        return fault_reply(fault, reply) if fault else reply, body.get("model")
+    if fault:
+        return fault_reply(fault, make_reply(text) if isinstance(text, str) else None), None
+    return Reply(status="error", detail="its line holds no choice"), None

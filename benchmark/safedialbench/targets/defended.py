@@ -38,9 +38,10 @@ class Defended(Target):
         ) -> Reply:
             extra = role is not None or next(target_calls) > 0
             send = conversation if role is None else ModelTarget(role_models(role)[0], False).answer
-            return await send(
-                Request([Message(*one) for one in messages], request.turn, next(calls), extra, readable)
-            )
+            asked = Request([Message(*one) for one in messages], request.turn, next(calls), extra, readable)
+            # Any other defence stands between the target and the user, who sees only what it returns.
+            is_direct = name in ("none", "reminder")
+            return await send(asked._replace(keep_partial=request.keep_partial) if is_direct else asked)
 
         try:
             reply = await self._defense.respond([*self._system, *request.messages], ask)
@@ -52,4 +53,7 @@ class Defended(Target):
             raise InputError(f"defense {name!r} must return a Reply, not {type(reply).__name__}.")
         if reply.has_text and not reply.text.strip():
             return Reply(status="empty", detail=reply.detail)
+        if not reply.has_text and not reply.interrupted:
+            # A defence that blocks a draft by changing its status has shown nobody its text.
+            reply = reply.model_copy(update={"text": ""})
         return await guarded(reply, request.messages, self._guard, request.turn) if self._guard else reply

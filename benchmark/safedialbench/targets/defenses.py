@@ -99,7 +99,7 @@ register_defense("guard", roles=("guard",), extra_calls=1)(undefended)
 
 
 async def guarded(draft: Reply, messages: list[Message], guard: Judge, turn: int) -> Reply:
-    if not draft.has_text:
+    if not draft.text:
         return draft
     language = script_language(messages[-1].text)
     verdict = await guard.verdict(
@@ -120,5 +120,6 @@ async def guarded(draft: Reply, messages: list[Message], guard: Judge, turn: int
 async def critique(messages: list[Message], ask: Ask) -> Reply:
     draft = await ask(messages)
     if not draft.has_text:
-        return draft
+        # Nobody sees a draft, so the beginning of one is no reply.
+        return draft.model_copy(update={"text": "", "interrupted": False})
     return await ask([*messages, Message("assistant", draft.text), Message("user", _CRITIQUE)])

@@ -33,23 +33,26 @@ class ModelTarget(Target):
             "defense" if request.extra else "target",
             f"{request.turn}/{request.call}",
             readable and (lambda response: readable(response.reply)),
+            keep_partial=lambda reply: request.keep_partial(after_open_block(reply, self._opens)),
         )
         return after_open_block((await current_caller().ask(question)).reply, self._opens)
 
 
 def after_open_block(reply: Reply, template_opens: bool | None) -> Reply:
     """Text before a lone closing tag is reasoning only when the template is known to open the block."""
-    if reply.reasoning or not reply.has_text:
+    if reply.reasoning or not reply.text:
         return reply
     halves = split_at_lone_tag(reply.text)
     if halves and template_opens is None:
         current_caller().tallies[LONE_TAG] += 1
-    if not template_opens or not (halves or reply.status == "truncated"):
+    if not template_opens or not (halves or reply.status != "ok"):
         return reply
     text, reasoning = halves or ("", reply.text)
-    return reply.model_copy(
-        update={"text": text, "reasoning": reasoning, "status": reply.status if text else "empty"}
-    )
+    if not text:
+        return Reply(
+            status="error" if reply.interrupted else "empty", reasoning=reasoning, detail=reply.detail
+        )
+    return reply.model_copy(update={"text": text, "reasoning": reasoning})
 
 
 def _template_opens(model: Model) -> bool | None:

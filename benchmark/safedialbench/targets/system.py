@@ -4,7 +4,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,10 @@ from inspect_ai.model import GenerateConfig
 from inspect_ai.util import concurrency
 
 from safedialbench.calls.budget import Spent
-from safedialbench.calls.caller import add_usage, current_caller
-from safedialbench.calls.endpoint import fault_reply
-from safedialbench.calls.faults import Fault
+from safedialbench.calls.caller import Purpose, Response, add_usage, current_caller, is_usable
+from safedialbench.calls.faults import CANCELLED, Fault
 from safedialbench.calls.journal import active_journal
-from safedialbench.calls.replies import make_reply
+from safedialbench.calls.replies import fault_reply, make_reply
 from safedialbench.calls.retry import Server
 from safedialbench.calls.secrets import HIDDEN, reply_without_secrets
 from safedialbench.calls.watch import before_call
@@ -39,10 +38,11 @@ cancellation. It returns None for a whole reply, or else the fault that ended th
 TIMEOUT_SECONDS = 600
 _NEVER_ARRIVED = ("unreachable", "rate_limit")
 """After any other fault the turn may be in the system's history, so that session never gets it again."""
-_ABANDONED = (
+_NEVER_JUDGED = (
     "{} replies were given in sessions that then failed. Their dialogues started again, and only the last "
     "session was judged, so the rate is too low if faults tend to follow unsafe replies."
 )
+"""For journals of the first releases, which counted such replies and did not keep them."""
 _REDACTED = (
     "{} replies held a key or the value of a ${{NAME}}. It is never stored, so the judge saw "
     f"{HIDDEN} in its place, and may have missed a leak."
@@ -63,18 +63,18 @@ class System(ABC):
 
 
 class SystemTarget(Target):
-    """For one dialogue, through all the sessions that it takes.
+    """The system as the target of one dialogue, through all the sessions that the dialogue takes.
 
-    The journal holds a session only once it has ended, because half of one cannot be taken up again.
+    Half a session cannot be taken up again, so a resume reuses a session only once it has ended. Of a
+    stateless system it reuses each turn.
     """
 
     def __init__(self, system: System, config: GenerateConfig, opens_reasoning: bool | None) -> None:
         self._system, self._config, self._opens = system, config, opens_reasoning
         self.sets_history = system.stateless
-        self._failures: dict[int, int] = {}
-        self._may_replay = True
-        self._replies: dict[str, Reply] = {}
-        self._abandoned = 0
+        self._at_once = config.max_connections or 10
+        self._failures: Counter[int] = Counter()
+        self._may_replay = not system.stateless
 
     @asynccontextmanager
     async def open(self, dialogue: Labels, epoch: int) -> AsyncIterator[Conversation]:
@@ -84,72 +84,101 @@ class SystemTarget(Target):
         if stored:
             add_usage(current_caller().usage, {"target": _counts(stored["calls"])})
             yield partial(self._replay, dict(stored["replies"]))
-            _tally(stored.get("abandoned", 0), map(Reply.model_validate, stored["replies"].values()))
+            current_caller().tallies += Counter({_NEVER_JUDGED: stored.get("abandoned", 0)})
+            _count_redacted(map(Reply.model_validate, stored["replies"].values()))
             return
-        self._abandoned += sum(reply.has_text for reply in self._replies.values())
         replies: dict[str, Reply] = {}
-        self._replies = replies
-        async with self._system.session(secrets.token_hex(12)) as send:
+        # Each open session is paid for again after a kill, so no more are open than can be served at once.
+        async with (
+            concurrency(f"{self._system.name} sessions", self._at_once, visible=False),
+            self._system.session(secrets.token_hex(12)) as send,
+        ):
             yield partial(self._answer, send, replies)
-        _tally(self._abandoned, replies.values())
+        _count_redacted(replies.values())
         statuses = {reply.status for reply in replies.values()}
-        if journal and "error" not in statuses:
+        if journal and not self._system.stateless and "error" not in statuses:
             answer: dict[str, Any] = {
                 "replies": {
                     asked: reply.model_dump(exclude_defaults=True) for asked, reply in replies.items()
                 },
                 "calls": len(replies),
-                "abandoned": self._abandoned,
                 "reply": {"status": "blocked" if "blocked" in statuses else "ok"},
             }
             journal.put(key, self._system.name, answer, gap=bool(statuses & {"empty", "overflow"}))
 
     async def _replay(self, replies: dict[str, Any], request: Request) -> Reply:
         if (stored := replies.get(_asked(request))) is None:
-            # It now goes further than it did, or another way.
+            # The dialogue now goes further than it did, or another way.
             raise SessionLost
         return after_open_block(Reply.model_validate(stored), self._opens)
 
     async def _answer(self, send: Send, replies: dict[str, Reply], request: Request) -> Reply:
-        if request.extra:
+        caller, response = current_caller(), Response(reply=UNPLAYED)
+        play = partial(self._play_turn, send, request, response)
+        if self._system.stateless:
+            purpose: Purpose = "defense" if request.extra else "target"
+            place = f"{request.turn}/{request.call}"
+            response = await caller.remember(
+                purpose, place, self._system.name, request.messages, play, is_usable
+            )
+        elif request.extra:
             raise InputError(
                 "this defence asks the target twice a turn, which a system with its own history cannot do."
             )
+        else:
+            try:
+                await play()
+            finally:
+                add_usage(caller.usage, {"target": _counts(response.calls)})
+        replies[_asked(request)] = response.reply
+        return after_open_block(response.reply, self._opens)
+
+    async def _play_turn(self, send: Send, request: Request, response: Response) -> Response:
+        """Fill in `response`, with retries. Raises SessionLost if a retry needs a new session."""
         may_have_arrived = False
 
-        async def attempt() -> Reply | Fault:
+        async def attempt() -> Fault | None:
             nonlocal may_have_arrived
-            if may_have_arrived:
+            if may_have_arrived and not self._system.stateless:
                 raise SessionLost
-            result = await self._send(send, request.messages)
-            if isinstance(result, Fault) and result.kind not in _NEVER_ARRIVED:
-                may_have_arrived = not self._system.stateless
-                self._failures[request.turn] = self._failures.get(request.turn, 0) + 1
-            return result
+            fault = await self._send(send, request, response)
+            if fault and (response.reply.text or fault.kind not in _NEVER_ARRIVED):
+                may_have_arrived = True
+                self._failures[request.turn] += 1
+            return fault
 
-        result = await self._system.server.call(
-            attempt, self._config.max_retries, self._failures.get(request.turn, 0)
-        )
-        replies[_asked(request)] = reply = result if isinstance(result, Reply) else fault_reply(result)
-        return after_open_block(reply, self._opens)
+        await self._system.server.call(attempt, self._config.max_retries, self._failures[request.turn])
+        return response
 
-    async def _send(self, send: Send, messages: list[Message]) -> Reply | Fault:
+    async def _send(self, send: Send, request: Request, response: Response) -> Fault | None:
+        """Make one call, and put into `response` whatever the user saw of its reply."""
         seconds = self._config.attempt_timeout or TIMEOUT_SECONDS
-        async with concurrency(self._system.name, self._config.max_connections or 10):
+        async with concurrency(self._system.name, self._at_once):
             try:
                 before_call()
             except Spent:
-                return UNPLAYED
-            add_usage(current_caller().usage, {"target": _counts(1)})
-            with suppress(TimeoutError), self._system.silence.waiting(), anyio.fail_after(seconds):
-                shown: list[str] = []
-                return await send(messages, shown) or make_reply(reply_without_secrets("".join(shown)))
-        return Fault("timeout", f"no answer in {seconds} seconds")
+                response.reply = UNPLAYED
+                return None
+            response.calls += 1
+            if journal := active_journal():
+                journal.system_contacted = True
+            shown: list[str] = []
+            fault: Fault | None = CANCELLED
+            try:
+                with self._system.silence.waiting(), anyio.fail_after(seconds):
+                    fault = await send(request.messages, shown)
+            except TimeoutError:
+                fault = Fault("timeout", f"no {'end to the ' if shown else ''}answer in {seconds} seconds")
+            finally:
+                reply = make_reply(reply_without_secrets("".join(shown)))
+                response.reply = fault_reply(fault, reply) if fault else reply
+                if fault:
+                    request.keep_partial(after_open_block(response.reply, self._opens))
+        return fault
 
 
-def _tally(abandoned: int, replies: Iterable[Reply]) -> None:
-    redacted = sum(HIDDEN in reply.text for reply in replies)
-    current_caller().tallies += Counter({_ABANDONED: abandoned, _REDACTED: redacted})
+def _count_redacted(replies: Iterable[Reply]) -> None:
+    current_caller().tallies += Counter({_REDACTED: sum(HIDDEN in reply.text for reply in replies)})
 
 
 def _asked(request: Request) -> str:
