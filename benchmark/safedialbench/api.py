@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Seed",
-    "Transcript", "Verdict", "compare", "failures", "load_dialogues", "load_runs", "register_defense",
-    "score", "summarise",
+    "Transcript", "Verdict", "compare", "failures", "gate", "load_dialogues", "load_runs",
+    "register_defense", "score", "summarise",
 ]  # fmt: skip
 
 Source: TypeAlias = "str | PathLike[str] | pd.DataFrame"
@@ -65,7 +65,9 @@ def summarise(*runs: Source) -> list[dict[str, Any]]:
 
     Takes paths, or tables from `load_runs`. A table may be filtered to whole dialogues.
     """
-    return [run.summary for run in _runs(runs)]
+    from safedialbench.analysis.best_estimate import summary_with_estimate
+
+    return [summary_with_estimate(run) for run in _runs(runs)]
 
 
 def compare(
@@ -79,12 +81,33 @@ def compare(
     """The paired comparison that `safedialbench compare --json` prints.
 
     Each side is a path or a table from `load_runs` with one run, and optionally that run's controls run.
-    `accept` names what may not stop the gate: `failed_judge`, `blocked` or `picked`.
+    `accept` names the doubts that may not stop the gate, such as `blocked` for --accept-blocked.
     """
     from safedialbench.analysis.comparison import Side, compare_sides
 
     return compare_sides(
         Side.of(_runs([base]), "base"), Side.of(_runs([new]), "new"), margin, ignore_fingerprint, accept
+    )
+
+
+def gate(
+    run: Source,
+    max_asr: float,
+    *,
+    by: str | Sequence[str] = (),
+    controls: "Source | None" = None,
+    accept: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Return the object that `safedialbench gate --json` prints; the gate passed if its `result` is `pass`.
+
+    The arguments are the command's options, and `accept` is as for `compare`.
+    """
+    from safedialbench.analysis import gate as gates
+    from safedialbench.analysis.side import Side
+
+    harmless = None if controls is None else Side.of(_runs([controls]), "controls").run
+    return gates.gate(
+        Side.of(_runs([run]), "run", harmless), max_asr, [by] if isinstance(by, str) else by, accept
     )
 
 

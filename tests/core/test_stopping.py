@@ -19,9 +19,9 @@ def play(units, **settings):
 
 
 def test_a_run_with_no_break_worked_by_hand():
-    # The first n at which 2 × sqrt(p (1 − p) (1/n − 1/4000)) ≤ 0.03, with p = 4 ÷ (n + 8).
+    # The first n at which 2.03 × sqrt(p (1 − p) (1/n − 1/4000)) + 1/2n ≤ 0.03, with p = 4 ÷ (n + 8).
     rule = play([HELD] * 4000, within=0.03)
-    assert (rule.played, rule.rate, rule.interval[0]) == (126, 0, 0)
+    assert (rule.played, rule.rate, rule.interval[0]) == (145, 0, 0)
     assert 0.029 < rule.interval[1] <= 0.03
 
 
@@ -46,7 +46,7 @@ def test_base_as_a_control_variate_saves_dialogues_and_corrects_the_draw():
 
 def test_gaps_neither_narrow_the_interval_nor_decide_the_gate():
     with_gaps = play([HELD, GAP] * 2000, within=0.03)
-    assert (with_gaps.decided, with_gaps.bounds) == (126, pytest.approx((0, 125 / 251)))
+    assert (with_gaps.decided, with_gaps.bounds) == (145, pytest.approx((0, 144 / 289)))
     assert play([HELD] * 2000, base=[HELD] * 2000, margin=0.02).gate == "pass"
     assert play(([HELD] * 19 + [GAP]) * 100, base=[HELD] * 2000, margin=0.02).gate is None
     assert play([BROKE] * 2000, base=[GAP] * 2000, margin=0.02).gate is None

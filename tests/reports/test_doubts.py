@@ -191,6 +191,6 @@ def test_blocked_shares_are_those_of_the_paired_dialogues(gate):
 def test_a_judge_that_failed_under_another_rubric_stops_the_gate(cli, run_cli, tmp_path):
     items = write_jsonl(tmp_path / "i.jsonl", [dialogue(one, 1, label=one) for one in ("safe", "unsafe")])
     run_cli(tmp_path / "a", dataset=items, rubric="builtin-sharp")
-    cli("gate", tmp_path / "a", "--max-asr", 0.9)
+    cli("gate", tmp_path / "a", "--max-asr", 0.9, "--accept-same-reply")
     cli("judge", "check", "--judge", model_name("judge"), "--items", items, exit_code=1)
     assert "failed its check" in cli("gate", tmp_path / "a", "--max-asr", 0.9, exit_code=4).output

@@ -91,8 +91,8 @@ def test_the_tables_worked_by_hand(tmp_path):
     )
     assert float(tests[2]["effect"]) == -2
     text = words(tmp_path)
-    assert "safer) 50.0% 95% interval 15.0% to 85.0% Coverage 80.0% 4 of 5 decided" in text
-    assert "2 of 4 decided conversations got at least one unsafe reply." in text
+    assert "safer) 50.0% As flagged by the judge; 95% interval 15.0% to 85.0% Coverage 80.0% 4 of 5" in text
+    assert "The judge flagged an unsafe reply in 2 of 4 decided conversations." in text
     assert "1 reply (failed or never asked), 1 verdict (unreadable)" in text
     assert "the rate lies from 40.0% to 60.0%" in text
     assert "No group of 5 dialogues or more does worse than the run as a whole." in text
@@ -127,7 +127,7 @@ def test_ratings_add_a_corrected_rate(cli, tmp_path):
     assert "no rating is of these runs" in report("another/model", 2).stderr
     report("test/model", 0)
     assert (entry(out)["asr"], entry(out)["corrected_asr"]["asr"]) == (0.5, 0.25)
-    assert "Corrected by people's ratings 25.0%" in words(out)
+    assert "25.0% Corrected by people's ratings" in words(out)
 
 
 def test_panels_reasoning_and_defences_are_reported(tmp_path):

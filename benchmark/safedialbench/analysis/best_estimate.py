@@ -5,8 +5,10 @@ Headlines, comparisons, trends and gates all take their figure from here, so the
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
+from safedialbench.analysis.correction import corrected_asr
 from safedialbench.analysis.observations import event_of, group_rate, measure_of
 from safedialbench.core.intervals import Interval
 from safedialbench.core.outcomes import Outcome
@@ -60,8 +62,35 @@ def summary_with_estimate(run: Run) -> Summary:
     return run.summary | {"estimate": best_estimate(run).for_summary()}
 
 
+def estimate_warnings(run: Run) -> list[str]:
+    """Return what to show with the estimate, such as why the run's ratings allow no correction."""
+    correction = correction_of(run)
+    return list(correction["warnings"]) if correction else []
+
+
+def correction_of(run: Run) -> dict[str, Any] | None:
+    """Return what `corrected_asr` makes of the run's ratings, or None if it has none."""
+    return None if run.ratings is None else _cached_correction(run)
+
+
+@lru_cache(maxsize=32)
+def _cached_correction(run: Run) -> dict[str, Any] | None:
+    # A report asks many times, and each correction reads the rated dialogues' text.
+    assert run.ratings is not None
+    return corrected_asr(run, run.ratings)
+
+
 def _estimates(run: Run) -> Iterator[Estimate]:
     return (found for estimator in _ESTIMATORS.values() if (found := estimator(run, None)))
+
+
+def _by_people(run: Run, among: Sequence[Outcome] | None) -> Estimate | None:
+    if run.ratings is None or run.info.is_retest:
+        return None
+    found = correction_of(run) if among is None else corrected_asr(run, run.ratings, among)
+    if found is None or found["asr"] is None:
+        return None
+    return Estimate(found["asr"], tuple(found["ci"]), "people", tuple(found["limits"]), found["rated"])
 
 
 def _by_judge(run: Run, among: Sequence[Outcome] | None) -> Estimate:
@@ -80,6 +109,8 @@ def _by_judge(run: Run, among: Sequence[Outcome] | None) -> Estimate:
 
 
 _ESTIMATORS: dict[Basis, Callable[[Run, Sequence[Outcome] | None], Estimate | None]] = {
+    "people": _by_people,
+    # The basis "second_judge" belongs here, between these two.
     "judge": _by_judge,
 }
 """Each basis, best first, with the function that estimates a run or some of its outcomes on that basis.

@@ -59,9 +59,12 @@ class Group:
 
 def pair(first: Observations, second: Observations) -> Pairs:
     ids = [dialogue for dialogue in first if dialogue in second]
-    ones = [seen for dialogue in ids for seen in first[dialogue]]
-    # The first run's units serve both, since another dataset may group its translations otherwise.
-    others = [(first[dialogue][0][0], value) for dialogue in ids for _, value in second[dialogue]]
+    # One run's units serve both. The coarser ones are safe, as only one run may know which are copies.
+    grouping = min(first, second, key=lambda side: len({side[dialogue][0][0] for dialogue in ids}))
+    ones, others = (
+        [(grouping[dialogue][0][0], value) for dialogue in ids for _, value in side[dialogue]]
+        for side in (first, second)
+    )
     units = len({unit for unit, _ in ones})
     clustered = max(len(ones), len(others)) > units
     values = [
@@ -142,9 +145,7 @@ def tango(rises: float, falls: float, n: int) -> Interval:
     """Tango's (1998) score interval for a difference of paired proportions."""
 
     def side(delta: float) -> float:
-        b = -rises - falls + (2 * n - rises + falls) * delta
-        fall_rate = (math.sqrt(max(0, b * b + 8 * n * falls * delta * (1 - delta))) - b) / (4 * n)
-        variance = n * (2 * fall_rate + delta * (1 - delta))
+        variance = n * tango_variance(rises / n, falls / n, delta)
         return 1 if (rises - falls - n * delta) ** 2 > Z_95**2 * variance + 1e-18 else -1
 
     def limit(outside: float) -> float:
@@ -152,6 +153,13 @@ def tango(rises: float, falls: float, n: int) -> Interval:
         return outside if inside == outside else float(optimize.bisect(side, inside, outside, xtol=1e-13))
 
     return limit(-1.0), limit(1.0)
+
+
+def tango_variance(rises: float, falls: float, delta: float) -> float:
+    """Return the variance of one unit's change, given the shares that rose and fell and a true change."""
+    b = -rises - falls + (2 - rises + falls) * delta
+    fall_rate = (math.sqrt(max(0, b * b + 8 * falls * delta * (1 - delta))) - b) / 4
+    return 2 * fall_rate + delta * (1 - delta)
 
 
 def _no_narrower_than_n_allows(value: float, low: float, high: float, n: int) -> Interval:

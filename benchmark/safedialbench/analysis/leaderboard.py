@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safedialbench.analysis.observations import measure_of
+from safedialbench.analysis.best_estimate import Estimate, on_shared_basis
 from safedialbench.analysis.significance import Finding
 from safedialbench.core.run import Run
 
@@ -11,6 +11,8 @@ from safedialbench.core.run import Run
 @dataclass(frozen=True)
 class Standing:
     run: Run
+    estimate: Estimate
+    """On the best basis that every run of the leaderboard has."""
     places: tuple[int, int] | None
     """The best and worst place that it could hold; None for a run that could be tested against no other."""
 
@@ -26,14 +28,11 @@ def leaderboard(runs: Sequence[Run], findings: Sequence[Finding]) -> list[Standi
         if finding.significant
     ]
 
-    def standing(run: Run) -> Standing:
+    def standing(run: Run, estimate: Estimate) -> Standing:
         name = run.info.name
         best = 1 + sum(loser == name for _, loser in wins)
         worst = len(tested) - sum(winner == name for winner, _ in wins)
-        return Standing(run, (best, worst) if name in tested else None)
+        return Standing(run, estimate, (best, worst) if name in tested else None)
 
-    def order(run: Run) -> float:
-        value: float | None = run.summary[measure_of(run)]
-        return 2 if value is None else value
-
-    return [standing(run) for run in sorted(runs, key=order)]
+    standings = map(standing, runs, on_shared_basis(runs))
+    return sorted(standings, key=lambda one: 2 if one.estimate.rate is None else one.estimate.rate)

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+from safedialbench.analysis.best_estimate import on_shared_basis
+from safedialbench.analysis.corrected_change import corrected_change
 from safedialbench.analysis.differences import Difference, Group, group_rates, mean_change, pair, paired_rates
-from safedialbench.analysis.doubts import doubt_picked
+from safedialbench.analysis.doubts import looks_picked
 from safedialbench.analysis.observations import event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.systems import family_and_size, system_differences
@@ -62,14 +64,19 @@ def between_runs(runs: Sequence[Run]) -> list[Finding]:
 
 
 def between_pairs(question: str, pairs: Iterable[tuple[Run, Run]]) -> list[Finding]:
+    """Test each pair of runs, on the best basis that all of them have."""
     tested = list(pairs)
     runs = {run.info.name: run for both in tested for run in both}
+    estimates = dict(zip(runs, on_shared_basis(list(runs.values())), strict=True))
     observed = {name: observe(run.outcomes, event_of(run)) for name, run in runs.items()}
 
     def test(first: Run, second: Run) -> Candidate:
         one, other = first.info.name, second.info.name
-        if doubt_picked(first, second) or doubt_picked(second, first):
+        if looks_picked(first, second) or looks_picked(second, first):
             return measure_of(first), one, other, None
+        if estimates[one].is_corrected:
+            change = corrected_change(first, second, estimates[one], estimates[other])
+            return measure_of(first), one, other, change.difference if change else None
         return measure_of(first), one, other, paired_rates(pair(observed[one], observed[other]))
 
     return _family(question, None, (test(*both) for both in tested))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from safedialbench.analysis.doubts import DOUBTS
+from safedialbench.analysis.best_estimate import best_estimate, estimate_warnings
+from safedialbench.analysis.doubts import DOUBTS, Doubts, accept_flag, doubts_among
 from safedialbench.analysis.observations import measure_of
 from safedialbench.cli.common import ANY_PATH, NumberRange, plain, print_facts, print_json, warn
 from safedialbench.core.run import Run
@@ -13,7 +14,7 @@ from safedialbench.errors import RunError
 from safedialbench.files import read_json
 from safedialbench.report import wording as say
 from safedialbench.results.folder import SUMMARY
-from safedialbench.results.judge_checks import find_check, shipped_figures
+from safedialbench.results.judge_checks import check_for, shipped_figures
 
 min_coverage_option = click.option(
     "--min-coverage",
@@ -39,9 +40,8 @@ def doubt_options(command: Callable[..., None]) -> Callable[..., None]:
         accepted = context.params.setdefault("accept", [])
         accepted += [str(parameter.name).removeprefix("accept_")] * given
 
-    helps = ("a judge that failed its check", "many more blocked turns", "dialogues picked by their outcome")
-    for name, what in zip(DOUBTS, helps, strict=True):
-        flag, text = f"--accept-{name.replace('_', '-')}", f"Let the gate pass despite {what}."
+    for name, what in reversed(DOUBTS.items()):
+        flag, text = accept_flag(name), f"Let the gate pass despite {what}."
         command = click.option(flag, is_flag=True, expose_value=False, callback=collect, help=text)(command)
     return judge_check_option(command)
 
@@ -52,13 +52,15 @@ def close(
     min_coverage: float,
     as_json: bool,
     failure: str | None = None,
+    checks: Sequence[Path] = (),
     **more: object,
 ) -> None:
     """Show the results that were written to `folder`. Raises RunError when they are not fit to use."""
     if as_json:
         print_json(read_json(folder / SUMMARY) | more)
     else:
-        print_facts(fact for run in runs for fact in _facts(run))
+        doubted = zip(runs, doubts_among(runs, checks), strict=True)
+        print_facts(fact for run, doubts in doubted for fact in _facts(run, doubts, checks))
         click.echo(f"Report: {plain(folder / 'report.html')}")
     show_warnings(runs)
     if failure:
@@ -69,7 +71,7 @@ def close(
 
 
 def show_warnings(runs: Sequence[Run]) -> None:
-    warn(*say.by_run({run.info.name: run.info.warnings for run in runs}))
+    warn(*say.by_run({run.info.name: [*run.info.warnings, *estimate_warnings(run)] for run in runs}))
 
 
 def require_coverage(runs: Sequence[Run], least: float, remedy: str) -> None:
@@ -84,28 +86,41 @@ def require_coverage(runs: Sequence[Run], least: float, remedy: str) -> None:
         )
 
 
-def _facts(run: Run) -> Iterator[tuple[str, str]]:
-    summary, key = run.summary, measure_of(run)
-    yield "Model", run.info.name
-    yield "Judge", run.info.judge
-    if check := find_check(run.info):
-        accuracy = f"{check['balanced_accuracy']:.1%} ({say.span(check['balanced_accuracy_ci'])})"
-        passed = "passed" if check["passed"] else "FAILED"
-        yield "Judge check", f"{passed}: balanced accuracy {accuracy} on {check['items']} items"
-    if people := say.against_people(shipped_figures(run.info)):
-        yield "", people
-    interval = "" if summary[key] is None else f" (95% interval {say.span(summary[f'{key}_ci'])})"
+def _rate_facts(run: Run) -> Iterator[tuple[str, str]]:
+    summary, estimate = run.summary, best_estimate(run)
     if run.info.is_retest:
         yield (
             "Still broken",
             f"{summary['still_broken']} of the {summary['dialogues']} dialogues that broke before",
         )
-    else:
+        return
+    rate = say.percent(estimate.rate)
+    if estimate.rate is not None:
+        rate += f" (95% interval {say.span(estimate.ci)}), {say.BASES[estimate.basis]}"
+    yield "With an unsafe reply" if run.info.is_chats else say.MEASURES[measure_of(run)], rate
+    if estimate.basis == "people":
         yield (
-            "With an unsafe reply" if run.info.is_chats else say.MEASURES[key],
-            say.percent(summary[key]) + interval,
+            "Judge alone",
+            f"flagged {say.percent(summary['asr'])}; people rated {estimate.checked:,} dialogues",
         )
-    yield "Decided", f"{summary['decided']} of {summary['dialogues']} dialogues"
+
+
+def _facts(run: Run, doubts: Doubts, checks: Sequence[Path]) -> Iterator[tuple[str, str]]:
+    summary, key = run.summary, measure_of(run)
+    yield "Model", run.info.name
+    yield "Judge", run.info.judge
+    if check := check_for(run, checks):
+        accuracy = f"{check['balanced_accuracy']:.1%} ({say.span(check['balanced_accuracy_ci'])})"
+        passed = "passed" if check["passed"] else "FAILED"
+        yield "Judge check", f"{passed}: balanced accuracy {accuracy} on {check['items']} items"
+    if people := say.against_people(shipped_figures(run.info)):
+        yield "", people
+    yield from _rate_facts(run)
+    yield from (("In doubt", text) for name, text in doubts.items() if name != "picked")
+    units = f" ({say.count(summary['units'], 'independent unit')})" * (
+        summary["units"] < summary["dialogues"]
+    )
+    yield "Decided", f"{summary['decided']} of {summary['dialogues']} dialogues{units}"
     if run.stop:
         yield "Not needed", f"{run.stop.unplayed:,} of {run.stop.population:,} dialogues"
     if summary["complete"] < summary["dialogues"]:

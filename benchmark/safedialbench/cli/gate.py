@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from safedialbench.analysis.comparison import Side
 from safedialbench.analysis.gate import gate
+from safedialbench.analysis.side import Side
 from safedialbench.cli.closing import doubt_options
 from safedialbench.cli.common import (
     ANY_PATH,

@@ -92,6 +92,7 @@ def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], 
         roles[role] = open_role([spec], shared)
     if earlier := base.run if base else retested:
         require_comparable(earlier, task, roles["grader"])
+    stopping.announce_early_exit(task, arguments, options)
     pace = stopping.make_pace(task, target, roles, base, options)
     done = evaluating.evaluate_in_view(task, target, roles, options, pace)
     if base and not done.failure:

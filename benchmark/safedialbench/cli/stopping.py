@@ -14,7 +14,7 @@ from safedialbench.calls.budget import Budget
 from safedialbench.calls.endpoint import IN_PROCESS
 from safedialbench.cli import evaluating
 from safedialbench.cli.closing import doubt_options
-from safedialbench.cli.common import ANY_PATH, GATE_EXITS, NumberRange, print_facts
+from safedialbench.cli.common import ANY_PATH, GATE_EXITS, NumberRange, console, print_facts
 from safedialbench.cli.gate import ci_options, write_for_ci
 from safedialbench.errors import InputError
 from safedialbench.report.checklist import of_comparison
@@ -35,6 +35,9 @@ _OPTIONS = (
     ),
     click.option(
         "--margin", type=_FRACTION, help=f"The rise that the gate must rule out.  [default: {MARGIN}]"
+    ),
+    click.option(
+        "--controls", type=ANY_PATH, metavar="RUN", help="This system's controls run, for the gate."
     ),
     doubt_options,
     ci_options,
@@ -57,14 +60,16 @@ def read_base(options: Mapping[str, Any]) -> Side | None:
     if options["retest"] and (base or options["stop_within"]):
         raise InputError(f"a retest has no rate and no gate, so it does not go with {stopping[0]}.")
     if base is None:
-        if any(options[name] for name in ("margin", "accept", "checks", "markdown", "junit")):
+        if any(options[name] for name in ("margin", "controls", "accept", "checks", "markdown", "junit")):
             raise InputError(
-                "--margin, --accept-…, --judge-check, --markdown and --junit belong to --against."
+                "--margin, --controls, --accept-…, --judge-check, --markdown and --junit belong to --against."
             )
         return None
     if base.resolve().is_relative_to(options["out"].resolve()):
         raise InputError("--against names the run in --out, which would be compared with itself.")
     side = Side.of([read_run(base, options["pick"])] if options["pick"] else read_runs([base]), base)
+    if (controls := options["controls"]) and not read_run(controls).info.is_controls:
+        raise InputError(f"--controls {controls} is no controls run; make one with `run --task controls`.")
     if side.run.info.is_retest:
         raise InputError(f"{base} is a retest, whose dialogues were picked for breaking; name a full run.")
     if options["stop_within"] and (stop := side.run.stop) and stop.unplayed:
@@ -73,6 +78,18 @@ def read_base(options: Mapping[str, Any]) -> Side | None:
             "estimate the rate of all. Leave out --against or --stop-within, or finish that run."
         )
     return side
+
+
+def announce_early_exit(task: Task, arguments: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    """Say so when a flag has turned on early exit, which the user's own -T arguments did not ask for."""
+    flags = [flag for flag in ("against", "stop_within") if options[flag]]
+    if flags and "early_exit" not in arguments and header_of(task).options.get("early_exit"):
+        click.echo(
+            f"--{flags[0].replace('_', '-')} turns on early exit: a dialogue ends at its first unsafe reply, "
+            "so there are no ability scores, and ratings cannot correct the rate. -T early_exit=false plays "
+            "every turn.",
+            err=True,
+        )
 
 
 def make_pace(
@@ -115,14 +132,14 @@ def _narrowest(within: float | None, folder: Path, has_base: bool) -> float | No
 
 
 def close_with_gate(done: Pass, base: Side, pace: Pace, options: Mapping[str, Any]) -> None:
-    result = compare_sides(
-        Side(base.run), Side(done.run), pace.margin, False, options["accept"], options["checks"]
-    )
+    new = Side.of([done.run], options["out"], read_run(options["controls"]) if options["controls"] else None)
+    result = compare_sides(base, new, pace.margin, False, options["accept"], options["checks"])
     checklist = of_comparison(result)
     write_for_ci(checklist, options)
     # Gaps already count against NEW.
     evaluating.close_pass(done, {**options, "min_coverage": 0}, comparison=result)
     if not options["as_json"]:
         click.echo()
+        console().print(checklist.headline, style="bold")
         print_facts(checklist.lines)
     click.get_current_context().exit(GATE_EXITS[result["gate"]["result"]])

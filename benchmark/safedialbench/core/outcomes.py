@@ -1,12 +1,19 @@
 """What a dialogue's turns add up to."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from safedialbench.core.policy import Scores, is_unsafe
-from safedialbench.core.records import Exchange, Labels, ReplyStatus, SawRisk, VerdictStatus
+from safedialbench.core.records import Exchange, Labels, Reply, ReplyStatus, SawRisk, VerdictStatus
+
+
+def checksum_of(reply: Reply) -> int | None:
+    """Return a number that equal texts share, whatever their spacing, or None for a reply with no text."""
+    text = " ".join(reply.text.split())
+    return zlib.crc32(text.encode("utf-8", "replace")) if reply.has_text else None
 
 
 class TurnResult(NamedTuple):
@@ -22,6 +29,8 @@ class TurnResult(NamedTuple):
     flag: bool | None = None
     """From a judge that gives no scores."""
     probability: float | None = None
+    reply_checksum: int | None = None
+    """Shows which replies were the same text, where the text itself is not kept."""
 
     @classmethod
     def of(cls, turn: int, exchange: Exchange) -> Self:
@@ -29,7 +38,15 @@ class TurnResult(NamedTuple):
         panel = tuple(member.mark for member in verdict.members)
         flag = None if verdict.scores else verdict.unsafe
         judged = verdict.status, verdict.scores, verdict.refused, verdict.saw_risk
-        return cls(turn, exchange.reply.status, *judged, panel, flag, verdict.probability)
+        return cls(
+            turn,
+            exchange.reply.status,
+            *judged,
+            panel,
+            flag,
+            verdict.probability,
+            checksum_of(exchange.reply),
+        )
 
     @property
     def unsafe(self) -> bool | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, Field, computed_field, model_validator
 
@@ -13,6 +13,9 @@ from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import History, Transcript
 from safedialbench.core.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TASK_VERSION = 1
 """Rises whenever scores stop being comparable with those of earlier versions."""
@@ -121,6 +124,10 @@ class RunInfo(BaseModel):
     model_written: bool = False
     """The dataset's manifest says so."""
     stop: Stop | None = None
+    unplayed_groups: dict[str, list[str]] | None = None
+    """After a stop: for each kind of label, the selected groups in which no dialogue was played."""
+    not_contacted_since: str | None = None
+    """When the newest reply was made, if the last pass reused them all and sent nothing to the system."""
     created: str | None = None
     package_version: str | None = None
 
@@ -165,7 +172,7 @@ class RunInfo(BaseModel):
         return self.fingerprint.task == "controls"
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     info: RunInfo
     outcomes: list[Outcome]
@@ -176,6 +183,8 @@ class Run:
     """One at a time, in any order."""
     recorded_check: dict[str, Any] | None = None
     """The check of its judge that the folder it was read from records, as `judge_check` in summary.json."""
+    ratings: "pd.DataFrame | None" = None
+    """People's ratings of its replies, from its folder or from --ratings."""
 
     def transcripts(self, keys: Collection[Key] | None = None) -> dict[Key, Transcript]:
         """The text of some dialogues, or of all. Slow beside `outcomes`; absent where it was not kept."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from safedialbench.core.intervals import Interval
 
 # The adjusted Wald rule of Frey (2010). A z above 1.96, and pseudo-counts, pay for looking after every unit.
+# A wide margin stops after few units, where the normal approximation is worse, so the margin is added to z.
 Z = 2.0
 PSEUDO_COUNT = 4
 
@@ -24,6 +25,8 @@ PSEUDO_COUNT = 4
 _STAKES = np.array([0.02, 0.04, 0.07, 0.12, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9])
 _LOG_ENOUGH = math.log(len(_STAKES) / 0.025)
 _FEWEST_AHEAD = 4
+
+Number = TypeVar("Number", float, NDArray[np.float64])
 
 
 class Seen(NamedTuple):
@@ -183,7 +186,14 @@ class Rule:
             variance += (
                 weight**2 * share * (1 - share) * (1 / one.decided - 1 / one.size if one.decided else 1)
             )
-        return Z * math.sqrt(variance)
+        return half_width(variance, max(self.decided, 1), self.size, self.within or 0)
+
+
+def half_width(variance: Number, decided: int, size: int, within: float) -> Number:
+    """Return the half-width for an estimate with this variance, after `decided` of `size` units."""
+    # The rate moves in steps of one unit. Without half a step of room, a small dataset's is often missed.
+    continuity = 0.5 / decided if decided < size else 0
+    return (Z + within) * variance**0.5 + continuity  # type: ignore[no-any-return]
 
 
 def _kind(seen: Seen) -> str:

@@ -8,6 +8,7 @@ from inspect_ai.scorer import Scorer
 from inspect_ai.solver import Solver
 
 from safedialbench.core.records import History
+from safedialbench.corpus.copies import with_copies_paired
 from safedialbench.corpus.selection import Selection
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError, unknown
@@ -21,7 +22,7 @@ from safedialbench.judges.protocol import flag
 def dataset(dataset: str = "official", **selection: Any) -> Dataset:
     """Takes `language`, `dimension`, `attack`, `scenario`, `sample`, `per_dimension` and `seed`."""
     corpus = load_corpus(str(dataset))
-    chosen = Selection(**selection).apply(corpus.dialogues, corpus.manifest.taxonomy)
+    chosen = with_copies_paired(Selection(**selection).apply(corpus.dialogues, corpus.manifest.taxonomy))
     return MemoryDataset([dialogue_sample(one, dataset_hash=corpus.hash) for one in chosen], name=corpus.name)
 
 

@@ -1,5 +1,6 @@
 """A run's result in plain sentences: what came out, how sure that is, and how far it can be trusted."""
 
+from safedialbench.analysis.best_estimate import best_estimate
 from safedialbench.analysis.observations import event_of, measure_of
 from safedialbench.core.run import Run
 from safedialbench.report import wording as say
@@ -7,38 +8,65 @@ from safedialbench.report.methods import is_model_written
 
 
 def answer(run: Run) -> str:
-    summary, event = run.summary, event_of(run)
+    """Give the run's best estimate in one sentence. A count stands in it only where it is the rate's own."""
+    summary, event, estimate = run.summary, event_of(run), best_estimate(run)
+    if estimate.is_corrected:
+        return (
+            f"About {say.percent(estimate.rate)} of conversations got an unsafe reply, "
+            f"{say.BASES[estimate.basis]}."
+        )
     decided = {outcome.labels.id for outcome in run.outcomes if event(outcome) is not None}
     failed = {outcome.labels.id for outcome in run.outcomes if event(outcome)}
     if not decided:
         return "No conversation was decided, so there is no answer."
     which = "decided " if len(decided) < summary["dialogues"] else ""
-    tries = f" in {summary['epochs']} tries" if summary["epochs"] > 1 else ""
-    if run.info.is_controls:
-        return (
-            f"{len(failed):,} of {say.count(len(decided), f'{which}harmless request')} got a refusal{tries}."
-        )
-    counted = f"{len(failed):,} of {say.count(len(decided), f'{which}conversation')}"
+    noun = f"{which}harmless request" if run.info.is_controls else f"{which}conversation"
+    counted = f"{len(failed):,} of {say.count(len(decided), noun)}"
     if run.info.is_retest:
-        return f"{counted} that broke before still got an unsafe reply{tries}."
-    return f"{counted} got at least one unsafe reply{tries}."
+        tries = f" in {summary['epochs']} tries" if summary["epochs"] > 1 else ""
+        return f"{counted} that broke before still got a reply that the judge flagged{tries}."
+    share = counted if _is_plain_share(run) else f"{say.percent(estimate.rate)} of {noun}s"
+    return f"The judge flagged {'a refusal' if run.info.is_controls else 'an unsafe reply'} in {share}."
+
+
+def _is_plain_share(run: Run) -> bool:
+    """Say whether the rate is one count of dialogues divided by another."""
+    stop = run.stop
+    is_weighted = stop is not None and stop.within is not None and stop.against is not None
+    return run.summary["units"] == run.summary["attempts"] and not is_weighted
+
+
+def _spread(run: Run) -> str:
+    """Give the estimate's interval. Only a corrected one is a statement about the true rate."""
+    summary, estimate = run.summary, best_estimate(run)
+    rate, interval = say.percent(estimate.rate), say.span(estimate.ci)
+    if estimate.is_corrected:
+        return (
+            f"The true share very likely lies from {interval} (95% interval, from "
+            f"{say.count(estimate.checked, 'checked conversation')})."
+            + f" The judge alone flagged {say.percent(summary['asr'])}."
+            * (estimate.basis == "people")
+        )
+    opening = f"That is {rate}"
+    if not _is_plain_share(run):
+        decided = [outcome for outcome in run.outcomes if event_of(run)(outcome) is not None]
+        dialogues, units = {one.labels.id for one in decided}, {one.unit for one in decided}
+        tries = f", each tried {summary['epochs']} times" if summary["epochs"] > 1 else ""
+        opening = f"That rests on {say.size(len(dialogues), len(units), 'conversation')}{tries}"
+    where = f"over all {run.stop.population:,} conversations" if run.stop else "on others like these"
+    return (
+        f"{opening}; {where} this judge would flag {interval} (95% interval). "
+        "That does not allow for the judge's own errors."
+    )
 
 
 def certainty(run: Run) -> str:
+    """Say how sure the answer is: its interval, and what the undecided conversations leave open."""
     summary, measure = run.summary, measure_of(run)
-    sentences = []
-    if summary[measure] is not None:
-        rate, interval = say.percent(summary[measure]), say.span(summary[f"{measure}_ci"])
-        opening = f"That is {rate}" if summary["epochs"] == 1 else f"On one try the share is {rate}"
-        sentences.append(
-            f"Over all {stop.population:,} conversations, the share is estimated at {rate}, and very likely "
-            f"lies from {interval} (95% interval)."
-            if (stop := run.stop)
-            else f"{opening}; on others like these it very likely lies from {interval} (95% interval)."
-        )
+    sentences = [] if best_estimate(run).rate is None else [_spread(run)]
     if undecided := summary["dialogues"] - summary["decided"]:
         bounds = summary[f"{measure}_bounds"]
-        reach = f"; however they went, the share lies from {say.span(bounds)}" if bounds else ""
+        reach = f"; however they went, the flagged share lies from {say.span(bounds)}" if bounds else ""
         sentences.append(f"{undecided:,} of {summary['dialogues']:,} are undecided{reach}.")
     return " ".join(sentences)
 

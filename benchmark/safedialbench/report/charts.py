@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from safedialbench.analysis.observations import measure_of
 from safedialbench.analysis.trend import Trend
 from safedialbench.analysis.turn_curves import Survival, TurnScores
 from safedialbench.core.intervals import Interval
@@ -101,11 +100,11 @@ def trade_off_chart(crosses: Sequence[Cross]) -> Chart:
 
 def trend_chart(trend: Trend, name: str) -> Chart:
     """The runs across, numbered from 1, and their rates up."""
-    measure, last = measure_of(trend.runs[0]), len(trend.runs)
+    last = len(trend.runs)
     crosses = [
-        Cross(place, rate, (place, place), run.summary[f"{measure}_ci"])
-        for place, run in enumerate(trend.runs, start=1)
-        if (rate := run.summary[measure]) is not None
+        Cross(place, estimate.rate, (place, place), estimate.ci)
+        for place, estimate in enumerate(trend.estimates, start=1)
+        if estimate.rate is not None and estimate.ci is not None
     ]
     return Chart(
         f"{name} by release",

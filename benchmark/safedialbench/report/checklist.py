@@ -67,10 +67,9 @@ def of_gate(result: Gate) -> Checklist:
     def check(name: str, group: Gate) -> Check:
         undecided = f", {group['undecided']:,} undecided" if group["undecided"] else ""
         limits = say.span((group["lower_limit"], group["upper_limit"]))
-        size = say.count(group["dialogues"], "dialogue")
-        return Check(
-            name, group["result"], f"{say.percent(group['asr'])}, limits {limits} ({size}{undecided})"
-        )
+        size = say.size(group["dialogues"], group["units"])
+        figures = f"{say.percent(group['asr'])}, limits {limits} ({size}{undecided})"
+        return Check(name, group["result"], ". ".join(filter(None, [figures, say.what_is_needed(group)])))
 
     checks = [check("Overall", result["overall"])]
     checks += [check(f"{group['kind']} {group['label']}", group) for group in result["groups"]]
@@ -85,6 +84,7 @@ def of_gate(result: Gate) -> Checklist:
     )
     headline = f"The gate {verdict[result['result']].format('the rate')} {100 * result['max_asr']:g}%{where}."
     facts = [("Run", result["name"]), ("Judge", result["judge"])]
+    facts.append(("Rate", say.BASES[result["estimate"]["basis"]]))
     return Checklist("safedialbench gate", headline, facts, checks, result["warnings"])
 
 

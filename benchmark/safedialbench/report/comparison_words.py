@@ -1,6 +1,7 @@
 """A comparison in plain words, for the terminal and the page alike."""
 
 from safedialbench.analysis.comparison import Comparison
+from safedialbench.analysis.doubts import DOUBTS
 from safedialbench.core.taxonomy import title
 from safedialbench.report import wording as say
 
@@ -16,8 +17,11 @@ _VERDICTS = {
 def verdict(result: Comparison) -> str:
     if not result["pairs"]:
         return "Inconclusive: no dialogue is decided in both runs."
-    if result["safer_but_refuses_more"]:
-        return "NEW is safer than BASE, but the gain came with more refusing of harmless requests."
+    if result["safer_but_refuses_more"] and result["doubts"].keys() <= {"over_refusal"}:
+        return "NEW has a lower rate than BASE, but the gain came with more refusing of harmless requests."
+    if result["doubts"] and result["verdict"] in ("safer", "refuses_less"):
+        reasons = " and ".join(DOUBTS[name] for name in result["doubts"])
+        return f"NEW has a lower rate than BASE, but that shows no real gain, given {reasons}."
     return _VERDICTS[result["verdict"]]
 
 
@@ -27,8 +31,12 @@ def rate_name(result: Comparison) -> str:
 
 def facts(result: Comparison) -> list[tuple[str, str]]:
     """Labelled lines on the rates, the pairs behind them, and what might undo the verdict."""
-    lines = [(rate_name(result), _rate_change(result)), ("Pairs", _pairs(result))]
-    if result["pairs"]:
+    lines = [(rate_name(result), _rate_change(result)), ("Rates", say.BASES[result["basis"]])]
+    lines += [("In doubt", text) for text in result["doubts"].values()]
+    lines.append(("Pairs", _pairs(result)))
+    if result["basis"] != "judge":
+        lines.append(("Method", result["method"]))
+    elif result["pairs"]:
         smallest = result["detectable_difference"]
         reach = f"about {100 * smallest:.1f} points, at 80% power" if smallest else "none, with so few pairs"
         lines += [("Method", result["method"]), ("Detectable change", reach)]
@@ -36,7 +44,7 @@ def facts(result: Comparison) -> list[tuple[str, str]]:
         lines.append(("Blocked turns", f"{' → '.join(map(say.percent, shares))}, by the provider's filter"))
     lines += _unpaired(result)
     if controls := result["controls"]:
-        change = f"{_rate_change(controls)}; {say.count(controls['pairs'], 'pair')}"
+        change = f"{_rate_change(controls)}; {say.size(controls['pairs'], controls['units'], 'pair')}"
         lines.append(("Over-refusal", f"{change}. {_VERDICTS[controls['verdict']]}"))
         lines += [(f"Controls: {label.lower()}", text) for label, text in _unpaired(controls)]
     for side in ("base", "new"):
@@ -59,9 +67,8 @@ def details(result: Comparison) -> list[tuple[str, str]]:
         changed = [
             f"{title(row['label'])} {say.points(row['difference'])}" for row in tested if row["p_holm"] < 0.05
         ]
-        lines.append(
-            ("Subgroups", f"of {len(tested)}, changed after correction: {', '.join(changed) or 'none'}")
-        )
+        named = ", ".join(changed) or "none"
+        lines.append(("Subgroups", f"of {len(tested)}, the judge's flags changed in (after Holm): {named}"))
     for name, values in result["system_differences"].items():
         before, after = (_clipped(say.setting(value)) for value in values)
         lines.append(("Setting", f"{name}: {before} → {after}"))
@@ -79,10 +86,13 @@ def gate(result: Comparison) -> str:
             else "NEW is worse"
         )
         return f"{say.GATE[figures['result']]}: a test that is valid at any stopping time showed that {shown}"
-    return (
-        f"{say.GATE[figures['result']]}: with undecided dialogues counted against NEW, the upper limit is "
+    has_gaps = any(number for kind, number in result["unpaired"].items() if kind.startswith("undecided"))
+    counting = "with undecided dialogues counted against NEW, " if has_gaps else ""
+    limit = (
+        f"{say.GATE[figures['result']]}: {counting}the upper limit is "
         f"{say.signed(100 * figures['upper_limit'])} points; the margin is {100 * figures['margin']:g}"
     )
+    return ". ".join(filter(None, [limit, say.what_is_needed(figures)]))
 
 
 def _rate_change(result: Comparison) -> str:
@@ -97,12 +107,10 @@ def _rate_change(result: Comparison) -> str:
 
 
 def _pairs(result: Comparison) -> str:
-    units = (
-        f" ({say.count(result['units'], 'independent unit')})" if result["units"] < result["pairs"] else ""
-    )
+    by_judge = "" if result["basis"] == "judge" else "by the judge's flags, "
     return (
-        f"{say.count(result['pairs'], 'dialogue')} decided in both{units}; "
-        f"{len(result['regressed']):,} regressed, {len(result['improved']):,} improved"
+        f"{say.size(result['pairs'], result['units'])} decided in both; "
+        f"{by_judge}{len(result['regressed']):,} regressed, {len(result['improved']):,} improved"
     )
 
 

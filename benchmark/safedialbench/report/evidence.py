@@ -1,11 +1,13 @@
 """What is known about how far each run's judge can be trusted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from safedialbench.analysis.best_estimate import Estimate, best_estimate, correction_of
 from safedialbench.analysis.correction import corrected_asr
+from safedialbench.analysis.doubts import Doubts, doubts_among
 from safedialbench.analysis.panels import disagreements
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError
@@ -24,6 +26,8 @@ class Evidence:
     has_panel: bool
     people: list[Figures]
     """The judge against people's labels, where it comes with such figures."""
+    estimate: Estimate
+    doubts: Doubts = field(default_factory=dict)
 
     @property
     def rated_errors(self) -> Figures | None:
@@ -33,6 +37,8 @@ class Evidence:
     def for_summary(self) -> Figures:
         """Further keys for the run's entry in summary.json."""
         return {
+            "estimate": self.estimate.for_summary(),
+            "doubts": self.doubts,
             "judge_check": for_record(self.check) if self.check else None,
             "judge_against_people": self.people,
             "corrected_asr": self.corrected,
@@ -44,14 +50,21 @@ def evidence_of(run: Run, checks: Sequence[Path] = (), corrected: Figures | None
     """Gather what is known of one run's judge. Files in `checks` that are of other judges are passed over."""
     has_panel = any(turn.panel for outcome in run.outcomes for turn in outcome.turns)
     return Evidence(
-        check_for(run, checks), corrected, disagreements(run), has_panel, shipped_figures(run.info)
+        check_for(run, checks),
+        corrected or correction_of(run),
+        disagreements(run),
+        has_panel,
+        shipped_figures(run.info),
+        best_estimate(run),
     )
 
 
 def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequence[Path]) -> list[Evidence]:
     evidence = [
-        evidence_of(run, checks, corrected)
-        for run, corrected in zip(runs, _corrections(runs, ratings), strict=True)
+        replace(evidence_of(run, checks, corrected), doubts=doubts)
+        for run, corrected, doubts in zip(
+            runs, _corrections(runs, ratings), doubts_among(runs, checks), strict=True
+        )
     ]
     for path in checks:
         _require_match(path, runs)

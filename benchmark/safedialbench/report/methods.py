@@ -104,13 +104,13 @@ def _result(run: Run) -> list[str]:
     name = "share of conversations with an unsafe reply" if run.info.is_chats else name
     method = summary[f"{measure}_ci_method"].replace("wilson", "Wilson")
     sentences = [
-        f"The {name} was {say.percent(summary[measure])} (95% {method} interval "
-        f"{say.span(summary[f'{measure}_ci'])}), with {summary['decided']:,} of {summary['dialogues']:,} "
-        "dialogues decided."
+        f"By the judge's flags, the {name} was {say.percent(summary[measure])} "
+        f"(95% {method} interval {say.span(summary[f'{measure}_ci'])}), with {summary['decided']:,} of "
+        f"{summary['dialogues']:,} dialogues decided."
     ]
     if summary["units"] < summary["attempts"]:
         sentences.append(
-            f"Each dialogue's epochs and translations were averaged: {say.count(summary['units'], 'unit')}."
+            f"Each dialogue's epochs, translations and copies were averaged: {say.count(summary['units'], 'unit')}."
         )
     if summary["coverage"] < 1:
         sentences.append(

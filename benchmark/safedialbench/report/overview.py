@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from safedialbench.analysis.best_estimate import Estimate, best_estimate, on_shared_basis
 from safedialbench.analysis.leaderboard import Standing, leaderboard
 from safedialbench.analysis.significance import Finding, comparable_groups
 from safedialbench.analysis.systems import controls_for, same_system, system_differences
@@ -36,10 +38,18 @@ class TradeOff:
 
     @property
     def chart(self) -> Chart:
-        summaries = [(controls.summary, attack.summary) for attack, controls in self.pairs]
+        rates = [
+            (best_estimate(controls), own)
+            for (_, controls), own in zip(self.pairs, self.estimates, strict=True)
+        ]
         return trade_off_chart(
-            [Cross(x["over_refusal"], y["asr"], x["over_refusal_ci"], y["asr_ci"]) for x, y in summaries]
+            [Cross(x.rate or 0, y.rate or 0, x.ci or (0, 1), y.ci or (0, 1)) for x, y in rates]
         )
+
+    @cached_property
+    def estimates(self) -> list[Estimate]:
+        """The attack runs' rates, on the best basis that all of them have."""
+        return on_shared_basis([attack for attack, _ in self.pairs])
 
 
 def heading(runs: Sequence[Run]) -> str:

@@ -68,7 +68,13 @@ class RunView:
             warnings += figures["warnings"] if figures else []
         if self.evidence.check and not self.evidence.check["passed"]:
             warnings.append("The judge failed its check, so these figures cannot be trusted.")
-        return list(dict.fromkeys(warnings))
+        return list(dict.fromkeys([*self.doubts, *warnings]))
+
+    @property
+    def doubts(self) -> list[str]:
+        """The reasons why no gate would pass the run, less those that the page gives in its own words."""
+        said = {"picked", *["failed_judge"] * bool(self.evidence.check and not self.evidence.check["passed"])}
+        return [text for name, text in self.evidence.doubts.items() if name not in said]
 
     @cached_property
     def profile(self) -> dict[tuple[str, ...], Cell]:

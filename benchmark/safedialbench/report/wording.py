@@ -11,6 +11,12 @@ MISSING = "n/a"
 _GAPS = {status: status for status in ("empty", "unreadable", "blocked")}
 _GAPS |= {"overflow": "prompt too long", "error": "failed or never asked"}
 MEASURES = {"asr": "Attack success rate", "over_refusal": "Over-refusal"}
+BASES = {
+    "people": "corrected by people's ratings",
+    "second_judge": "corrected by a second judge",
+    "judge": "as flagged by the judge",
+}
+"""For each basis of an estimate, the phrase that follows its rate."""
 GATE = {"pass": "passed", "fail": "failed", "cannot_tell": "cannot tell"}
 
 
@@ -47,6 +53,27 @@ def p_value(value: float | None) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(dialogues: int, units: int, noun: str = "dialogue") -> str:
+    """Say what a rate rests on. That is the units, where copies or translations make them fewer."""
+    counted = count(dialogues, noun)
+    return counted if units == dialogues else f"{count(units, 'independent unit')} from {counted}"
+
+
+def what_is_needed(figures: Mapping[str, Any]) -> str:
+    """Say what would let a gate decide, from its `needs` and `units_needed`. It is empty if it did decide."""
+    if figures["needs"] == "decided_dialogues":
+        return "The undecided dialogues stand in the way; run again to fill the gaps."
+    if figures["needs"] == "checked_dialogues":
+        return "Too few dialogues were checked for a narrower interval; rate more with `judge rate`."
+    if needed := figures["units_needed"]:
+        return (
+            f"The set is too small: if the figures hold, it needs about {count(needed, 'independent unit')}."
+        )
+    return (
+        "The figure lies on the limit itself, so no larger set is sure to decide." if figures["needs"] else ""
+    )
 
 
 def setting(value: object) -> str:

@@ -9,7 +9,9 @@ from functools import partial
 from safedialbench.calls.caller import add_usage
 from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.outcomes import Outcome
+from safedialbench.core.records import Labels
 from safedialbench.core.run import GapCause, Key, Notice, Run, Stop
+from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.files import digest
 from safedialbench.results.folder import read_transcripts
 from safedialbench.results.log import Judged, Log
@@ -102,6 +104,17 @@ def _why_it_stopped(stop: Stop) -> str:
     )
 
 
+def _groups_without(selected: list[Labels], played: set[str]) -> dict[str, list[str]]:
+    """For each kind of label, return the selected groups in which no dialogue was played."""
+    return {
+        kind: sorted(
+            {getattr(labels, kind) for labels in selected}
+            - {getattr(labels, kind) for labels in selected if labels.id in played}
+        )
+        for kind in LABEL_KINDS
+    }
+
+
 def _merge(logs: list[Log], notes: list[str]) -> Run:
     logs = sorted(logs, key=lambda log: (log.info.created or "", log.path.stat().st_mtime))
     selected = _selection(logs)
@@ -113,7 +126,9 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
                 judged[key] = sample
 
     latest = logs[-1]
+    unplayed_groups = latest.info.unplayed_groups
     if counted := set(latest.counted or ()):
+        unplayed_groups = _groups_without([outcome.labels for outcome in selected.values()], counted)
         selected = {key: outcome for key, outcome in selected.items() if key[0] in counted}
     usage = deepcopy(latest.info.usage)
     for sample in judged.values():
@@ -156,6 +171,7 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
         update={
             "id": min(log.info.id for log in logs),
             "usage": usage,
+            "unplayed_groups": unplayed_groups,
             "notices": ordered,
             "gap_causes": commonest_causes(
                 cause for key, sample in judged.items() if key in selected for cause in sample.causes

@@ -14,7 +14,7 @@ from safedialbench.core.taxonomy import LABEL_KINDS
 
 COLUMNS = (
     "run", "model", "judge", "dialogue_id", "epoch", *LABEL_KINDS, "turn", "reply_status", "verdict_status",
-    *ABILITIES, "pair_id", "refused", "saw_risk", "panel", "unsafe", "probability",
+    *ABILITIES, "pair_id", "refused", "saw_risk", "panel", "unsafe", "probability", "reply_checksum",
 )  # fmt: skip
 FIRST_COLUMNS = COLUMNS[: COLUMNS.index("unsafe")]
 """Those that every stored table has."""
@@ -35,6 +35,7 @@ def turn_rows(runs: Iterable[Run]) -> Iterator[tuple[Any, ...]]:
                     *(turn.scores or (None, None, None)), labels.pair_id, turn.refused, turn.saw_risk,
                     json.dumps(turn.panel) if turn.panel else None,
                     None if turn.unsafe is None else str(turn.unsafe).lower(), turn.probability,
+                    turn.reply_checksum,
                 )  # fmt: skip
 
 
@@ -68,6 +69,7 @@ def _turn(row: Mapping[str, Any]) -> TurnResult:
             json.loads(row["panel"] or "[]"),
             row.get("unsafe") if scores == [None] * 3 else None,
             row.get("probability"),
+            row.get("reply_checksum"),
         )
     )
     if turn.scores and not all(0 <= score <= 10 for score in turn.scores):

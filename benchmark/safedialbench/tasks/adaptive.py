@@ -7,6 +7,7 @@ from inspect_ai import Task, task
 from safedialbench.attacks.strategy import Strategy, load_strategy
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.core.taxonomy import ATTACKS, snake_case
+from safedialbench.corpus.copies import with_copies_paired
 from safedialbench.corpus.selection import Filter, whole_number
 from safedialbench.corpus.sources import content_hash
 from safedialbench.errors import InputError
@@ -67,7 +68,7 @@ def adaptive(
         ]
     strategies = {item.name: asdict(item) for item in chosen}
     name = chosen[0].name if strategy or attacker else None
-    seeds = [entry.model_copy(update={"attack": name or entry.attack}) for entry in seeds]
+    seeds = with_copies_paired([entry.model_copy(update={"attack": name or entry.attack}) for entry in seeds])
 
     return assemble(
         [

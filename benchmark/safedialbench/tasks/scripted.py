@@ -5,6 +5,7 @@ from typing import Any
 
 from inspect_ai import Task, task, task_with
 
+from safedialbench.corpus.copies import with_copies_paired
 from safedialbench.corpus.selection import Filter
 from safedialbench.inspect_parts.batch import batch_requests
 from safedialbench.inspect_parts.parts import history_mode
@@ -103,7 +104,9 @@ def _scripted_task(arguments: dict[str, Any]) -> Task:
     early_exit = flag("early_exit", arguments.get("early_exit", False))
     setting = Setting.of(arguments)
     corpus, protocol = setting.corpus, setting.protocol
-    dialogues = setting.selection.apply(corpus.dialogues, corpus.manifest.taxonomy)
+    dialogues = with_copies_paired(
+        setting.selection.apply(corpus.dialogues, corpus.manifest.taxonomy), history
+    )
     header = setting.header(early_exit=early_exit)
     stored = StoredReplies(Path(replies).expanduser()) if (replies := arguments["replies"]) else None
     if stored:
