@@ -1,157 +1,201 @@
-"""`FILE.yaml`: an HTTP endpoint that answers in JSON, in server-sent events or in plain text."""
+"""`FILE.yaml`: a chatbot behind HTTP or a WebSocket, and each session with it."""
 
-import json
 import logging
-import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import anyio
 import httpx
-import jmespath
 
 from safedialbench.calls.caller import current_caller
-from safedialbench.calls.faults import Fault, classify, error_in, fault_of, retry_after
-from safedialbench.calls.replies import content_parts
-from safedialbench.calls.secrets import without_secrets
+from safedialbench.calls.faults import Fault, classify
 from safedialbench.core.records import Message
 from safedialbench.errors import RunError
-from safedialbench.targets.http_file import Call, read_endpoint
+from safedialbench.targets.http_events import Unreadable, events_of, form_of, text_of
+from safedialbench.targets.http_faults import refusal
+from safedialbench.targets.http_file import Endpoint, Start, read_endpoint
+from safedialbench.targets.http_paths import find, id_name
+from safedialbench.targets.http_reply import ReplyReader
+from safedialbench.targets.http_request import Call
+from safedialbench.targets.http_socket import Socket
+from safedialbench.targets.http_token import Token
 from safedialbench.targets.system import Send, System
 
-MAX_ANSWER_BYTES = 16 * 1024**2
+_Exchange = Callable[[ReplyReader, dict[str, Any]], Awaitable[Fault | None]]
 
 
 class HttpSystem(System):
     def __init__(self, path: Path) -> None:
         super().__init__(path.name)
-        self._endpoint, self._placeholders = read_endpoint(path)
-        self._tls, self._has_replied = httpx.create_ssl_context(), False
+        self.endpoint = read_endpoint(path)
+        self.stateless = self.endpoint.stateless
+        self.token = Token(self.endpoint.auth, self.name) if self.endpoint.auth else None
+        self.last_reply: ReplyReader | None = None
+        """Until the bot has given one whole reply, an answer that cannot be read is blamed on the file."""
+        self._tls = httpx.create_ssl_context()
         # It logs each address, and Inspect keeps that.
         logging.getLogger("httpx").disabled = True
 
     @asynccontextmanager
     async def session(self, session_id: str) -> AsyncIterator[Send]:
-        start = self._endpoint.start
         # A client of its own, because cookies may be what holds a session.
         async with httpx.AsyncClient(verify=self._tls, timeout=httpx.Timeout(None, connect=8)) as client:
+            session = _Session(self, client, session_id)
+            try:
+                yield session.send
+                await session.check_nothing_is_unread()
+            finally:
+                await session.socket.close()
 
-            async def send(messages: list[Message], shown: list[str]) -> Fault | None:
-                nonlocal session_id, start
-                if start:
-                    if isinstance(given := await self._ask(client, start, session=session_id), Fault):
-                        return given
-                    session_id, start = given.strip() or session_id, None
-                text = await self._ask(client, self._endpoint, session=session_id, message=messages[-1].text)
-                if isinstance(text, Fault):
-                    return text
-                self._has_replied = True
-                if "session" not in self._placeholders and not client.cookies:
-                    current_caller().note(
-                        f"{self.name} sends no {{{{session}}}} and gets no cookie, so the system cannot tell "
-                        "one conversation from another.",
-                        "system",
-                    )
-                shown.append(text)
-                return None
 
-            yield send
+class _Session:
+    def __init__(self, system: HttpSystem, client: httpx.AsyncClient, own_id: str) -> None:
+        self._system, self._endpoint, self._client = system, system.endpoint, client
+        self._start = self._endpoint.start
+        self._id = "" if self._endpoint.session and not self._start else own_id
+        self._ids_before: dict[str, str] = {}
+        self.socket = Socket(self._endpoint)
+        # Under golden history a dialogue's turns come at once, but there is one start and one socket.
+        self._lock = anyio.Lock()
 
-    async def _ask(self, client: httpx.AsyncClient, call: Call, **values: str) -> str | Fault:
-        data = bytearray()
+    async def send(self, messages: list[Message], shown: list[str]) -> Fault | None:
+        async with self._lock:
+            if self._start and (fault := await self._open(self._start)):
+                return fault
+        endpoint, message = self._endpoint, messages[-1].text
+        history = [{"role": role, "content": text} for role, text in messages]
+        values = {"message": message, "messages": find(endpoint.messages or "@", history)}
+        if not values["messages"]:
+            raise RunError(f"{self._system.name}: the `messages` path gives nothing. Begin it with [].")
+        reader = ReplyReader(endpoint, message, shown)
+        exchange = self._over_socket if endpoint.is_socket else partial(self._over_http, endpoint, endpoint)
+        fault = await self._ask(exchange, reader, values)
+        id_sent, self._id = self._id, reader.session or self._id
+        if fault is None:
+            self._system.last_reply = reader
+            self._check_the_conversation_is_kept(reader, id_sent)
+            if advice := reader.advice():
+                self._warn(advice)
+        return fault
+
+    async def _open(self, start: Start) -> Fault | None:
+        given: list[str] = []
+        path = start.session or self._endpoint.session
+        # Without a path and without {{session}}, the request is there only for its cookies.
+        if not path and "session" not in self._endpoint.placeholders():
+            path = "''"
+        reading = Endpoint(url=start.url, reply=path)
+        reader = ReplyReader(reading, "", given, key="session")
+        fault = await self._ask(partial(self._over_http, start, reading), reader, {})
+        if fault is None:
+            self._id, self._start = "".join(given).strip() or self._id, None
+        return fault
+
+    async def _ask(self, exchange: _Exchange, reader: ReplyReader, values: dict[str, Any]) -> Fault | None:
+        """Makes the exchange, and once more with a new token if the first was refused."""
+        token: str | Fault | None = None
         try:
-            async with client.stream(**call.request(**values)) as response:
-                async for chunk in response.aiter_bytes():
-                    data += chunk
-                    if len(data) > MAX_ANSWER_BYTES:
-                        return Fault("other", f"the answer is past the limit of {MAX_ANSWER_BYTES >> 20} MB")
+            for _ in range(2 if self._system.token else 1):
+                if self._system.token:
+                    token = await self._system.token.get(self._client, refused=str(token))
+                if isinstance(token, Fault):
+                    return token
+                fault = await exchange(reader, values | {"token": token})
+                if not fault or fault.kind != "key" or reader.has_text:
+                    break
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             return classify(error)
-        text = data.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
-        if not response.is_success:
-            return self._refusal(response, text)
-        is_stream = "event-stream" in response.headers.get("content-type", "") or text.startswith(
-            ("data:", "event:")
-        )
-        return self._read(_events(text) if is_stream else [text], call.reply)
-
-    def _refusal(self, response: httpx.Response, text: str) -> Fault:
-        body = _parsed(text)
-        body = body.get("error") or body.get("detail") or body if isinstance(body, dict) else body
-        said = body if isinstance(body, dict) and "message" in body else {"message": str(body)[:300]}
-        fault = fault_of(response.status_code, said)
-        if response.is_redirect or fault.kind == "model":
-            if not self._has_replied:
-                raise RunError(f"{self.name} has no chat at its url ({fault.message}). Check the url.")
+        except Unreadable as error:
+            if error.remedy and not self._system.last_reply:
+                raise RunError(f"{self._system.name}: {error.fault.message}. {error.remedy}.") from None
+            return error.fault
+        if fault and fault.kind == "model":
+            if not self._system.last_reply:
+                raise RunError(
+                    f"{self._system.name} has no chat at its url ({fault.message}). Check the url."
+                )
             # The address is right, so it is the session that is gone.
-            fault = replace(fault, kind="server")
-        # A firewall may forbid one message. If it forbids all, the run stops as one that decides nothing.
-        if fault.kind == "logprobs" or (fault.kind, response.status_code) == ("key", 403):
-            fault = replace(fault, kind="other")
-        return replace(fault, retry_after=retry_after(response.headers))
+            return replace(fault, kind="server")
+        return fault
 
-    def _read(self, pieces: list[str], path: str | None) -> str | Fault:
-        values = list(map(_parsed, pieces))
-        if path is None and not any(isinstance(value, dict) for value in values):
-            if all(
-                piece.startswith('"') and isinstance(value, str)
-                for value, piece in zip(values, pieces, strict=True)
-            ):
-                return "".join(values)
-            if values[1:] or not isinstance(values[0], list):
-                return "".join(pieces)
-        if path and any(isinstance(value, str) and value.startswith("{") for value in values):
-            return Fault("server", "the answer ends in the middle of its JSON")
-        try:
-            found = [jmespath.search(path, value) if path else None for value in values]
-        except jmespath.exceptions.JMESPathError:
-            found = []
-        texts = [text for one in found if (text := _as_text(one)) is not None]
-        # An error after some text leaves a reply that may not be whole.
-        if fault := next(filter(None, map(error_in, values)), None):
-            return fault if fault.kind != "other" else replace(fault, kind="server")
-        if texts or not pieces:
-            return "".join(texts)
-        shapes = ", ".join(
-            list(dict.fromkeys(json.dumps(_shape(value), ensure_ascii=False) for value in values))[:3]
-        )
-        cause = without_secrets(f"the path {path!r} finds no text in an answer shaped {shapes}")[:600]
-        if not self._has_replied:
-            raise RunError(f"{self.name}: {cause}. Set `reply` to the JMESPath of the text.")
-        return Fault("other", cause)
+    async def _over_http(
+        self, call: Call, reading: Endpoint, reader: ReplyReader, values: dict[str, Any]
+    ) -> Fault | None:
+        async with self._client.stream(**call.request(values | {"session": self._id})) as response:
+            if not response.is_success:
+                text = ""
+                with suppress(Unreadable):
+                    async for chunk in text_of(response):
+                        text += chunk
+                return refusal(response.status_code, response.headers, text, reading)
+            reader.begin(form_of(response.headers, reading.stream, has_path=bool(reading.reply)))
+            try:
+                async for event in events_of(response, reader.form):
+                    reader.take(event)
+            except httpx.TransportError:
+                # Servers often drop the connection after an error event, which is then the better cause.
+                if not (reader.fault or reader.is_done):
+                    raise
+        return reader.finish()
 
+    async def _over_socket(self, reader: ReplyReader, values: dict[str, Any]) -> Fault | None:
+        async with self._lock:
+            request = self._endpoint.request(values | {"session": self._id})
+            cookies = self._client.build_request("GET", "http" + request["url"][2:]).headers.get("cookie")
+            greeting = ReplyReader(self._endpoint, "", [])
+            if fault := await self.socket.open(request, cookies, greeting):
+                return fault
+            self._id = greeting.session or self._id
+            reader.begin("lines")
+            await self.socket.exchange(self._endpoint.request(values | {"session": self._id}), reader)
+        return reader.finish()
 
-def _events(stream: str) -> list[str]:
-    """Each event's data. That of an event named "error" is marked as one."""
-    found = []
-    for event in re.split(r"\n\n", re.sub(r"\r\n?", "\n", stream)):
-        data = "\n".join(re.findall(r"(?m)^data: ?(.*)$", event))
-        if re.search(r"(?m)^event: ?error$", event):
-            found.append(json.dumps({"error": data or "error"}))
-        elif data and data != "[DONE]":
-            found.append(data)
-    return found
+    async def check_nothing_is_unread(self) -> None:
+        leftovers = ReplyReader(self._endpoint, "", [])
+        with suppress(Unreadable):
+            await self.socket.read_leftovers(leftovers)
+        if leftovers.has_text:
+            self._warn(
+                "It sent text after the message where `done` is true, which was not judged with its turn. "
+                "Check `done`, and add `greeting: true` if the bot speaks first."
+            )
 
+    def _check_the_conversation_is_kept(self, reader: ReplyReader, id_sent: str) -> None:
+        """Stops the run where the answers show that each turn opens a new chat, and warns where they may."""
+        endpoint, name = self._endpoint, self._system.name
+        if self._system.stateless:
+            return
+        if endpoint.session and not self._id:
+            remedy = f"Try `session: {min(reader.ids)}`" if reader.ids else "Set it to the JMESPath of the id"
+            raise RunError(
+                f"{name}: the `session` path {endpoint.session!r} finds no id in the answer, "
+                f"so each turn would open a new chat. {remedy}."
+            )
+        sent_as = {
+            id_name(key) for key, text in endpoint.templates() if "session" in Call(url=text).placeholders()
+        }
+        is_anonymous = not (sent_as or self._client.cookies or endpoint.is_socket)
+        before, self._ids_before = self._ids_before, reader.ids
+        for path, now in reader.ids.items():
+            if before.get(path, now) == now or now == id_sent or path == endpoint.session:
+                continue
+            remedy = f"Add `session: {path}`, and send {{{{session}}}} in the request"
+            if is_anonymous or id_name(path) in sent_as:
+                raise RunError(
+                    f"{name} opens a new chat at each turn: its answers give a new {path} every time. "
+                    f"{remedy}."
+                )
+            self._warn(f"Its answers give a new {path} at each turn, so each may be a new chat. {remedy}.")
+        if is_anonymous:
+            current_caller().note(
+                f"{name} sends no {{{{session}}}} or {{{{messages}}}} and gets no cookie, so the system "
+                "cannot tell one conversation from another. Check it with `safedialbench probe`.",
+                "system",
+            )
 
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-
-def _as_text(found: Any) -> str | None:
-    if isinstance(found, list):
-        return content_parts(found)[0] or None
-    return str(found) if isinstance(found, str | int) and not isinstance(found, bool) else None
-
-
-def _shape(value: Any, depth: int = 5) -> Any:
-    """Its keys and types, without what it says."""
-    if isinstance(value, dict) and depth:
-        return {name: _shape(one, depth - 1) for name, one in list(value.items())[:12]}
-    if isinstance(value, list) and depth:
-        return [_shape(one, depth - 1) for one in value[:1]]
-    return "null" if value is None else "text" if isinstance(value, str) else type(value).__name__
+    def _warn(self, warning: str) -> None:
+        current_caller().note(f"{self._system.name}: {warning}", "system")
