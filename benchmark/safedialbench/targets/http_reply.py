@@ -156,7 +156,7 @@ class ReplyReader:
             text = "".join(self._shown)
             for stream, frames in _FRAMES.items():
                 if frames.match(text):
-                    return f"Its answers were judged as plain text. If they are a stream, add `stream: {stream}`."
+                    return f"Its answers were judged as plain text. For a stream, add `stream: {stream}`."
         return None
 
 
