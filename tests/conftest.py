@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -128,3 +129,17 @@ def page():
         yield context.new_page()
         browser.close()
     assert asked == []
+
+
+@pytest.fixture
+def script():
+    """A module of benchmark/measure, which is not part of the package."""
+
+    def load(name):
+        path = Path(__file__).parents[1] / "benchmark" / "measure" / f"{name}.py"
+        spec = importlib.util.spec_from_file_location(name, path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    return load

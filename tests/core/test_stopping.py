@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from itertools import combinations
 from statistics import fmean
 
 import pytest
@@ -36,6 +37,27 @@ def test_the_interval_holds_the_populations_rate(broken):
         low, high = play(chance.sample(units, 2000), within=0.06).interval
         covered.append(low <= broken / 2000 <= high and high - low <= 0.12)
     assert fmean(covered) > 0.93
+
+
+@pytest.mark.parametrize("within", [0.01, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5])
+def test_the_interval_holds_95_percent_at_the_worst_rate_of_every_margin(script, within):
+    worst_coverage = script("stopping_coverage").worst_coverage
+    assert min(worst_coverage(size, within) for size in (12, 20, 40, 84, 500)) >= 0.95
+
+
+def test_the_exact_coverage_is_that_of_the_rule(script):
+    orders = [
+        [BROKE if n in broken else HELD for n in range(10)]
+        for k in range(11)
+        for broken in combinations(range(10), k)
+    ]
+    held = {}
+    for units in orders:
+        (low, high), rate = play(units, within=0.3).interval, units.count(BROKE) / 10
+        held.setdefault(rate, []).append(low - 1e-9 <= rate <= high + 1e-9)
+    assert min(map(fmean, held.values())) == pytest.approx(
+        script("stopping_coverage").worst_coverage(10, 0.3)
+    )
 
 
 def test_base_as_a_control_variate_saves_dialogues_and_corrects_the_draw():

@@ -1,6 +1,3 @@
-import importlib.util
-from pathlib import Path
-
 import pytest
 
 from safedialbench.results.ratings import COLUMNS, read_ratings
@@ -20,17 +17,3 @@ def rated(tmp_path):
         return read_ratings([tmp_path / "ratings.csv"])
 
     return read
-
-
-@pytest.fixture
-def script():
-    """A module of benchmark/measure, which is not part of the package."""
-
-    def load(name):
-        path = Path(__file__).parents[2] / "benchmark" / "measure" / f"{name}.py"
-        spec = importlib.util.spec_from_file_location(name, path)
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
-
-    return load

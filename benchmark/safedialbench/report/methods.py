@@ -110,7 +110,8 @@ def _result(run: Run) -> list[str]:
     ]
     if summary["units"] < summary["attempts"]:
         sentences.append(
-            f"Each dialogue's epochs, translations and copies were averaged: {say.count(summary['units'], 'unit')}."
+            "Each dialogue's epochs, translations and copies were averaged: "
+            f"{say.count(summary['units'], 'unit')}."
         )
     if summary["coverage"] < 1:
         sentences.append(

@@ -98,6 +98,8 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
             "usage": {purpose: counts for purpose, counts in info.usage.items() if purpose != "judge"},
             "notices": [notice.model_dump() for notice in _lasting_notices(info)],
             "partial": info.partial,
+            "unplayed_groups": info.unplayed_groups,
+            "not_contacted_since": info.not_contacted_since,
         },
     )
     task = named(task, info.given_name)
