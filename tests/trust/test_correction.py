@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from safedialbench.analysis.correction import corrected_asr
+from safedialbench.analysis.judge_errors import in_words
 from safedialbench.results.ratings import blind_code
 from support.builders import make_run, outcome
 
@@ -23,7 +24,7 @@ def test_worked_by_hand(correct):
     assert result["asr"] == pytest.approx(0.2 * 0.9 + 0.8 * 0.25)
     assert (result["rated"], result["judge_asr"], result["warnings"]) == (30, 0.2, [])
     assert result["ratings_asr"] == pytest.approx(14 / 30)
-    assert result["ci"] == pytest.approx([0.25, 0.55], abs=0.02)
+    assert result["ci"] == pytest.approx([0.22, 0.58], abs=0.02)
     assert correct(JUDGED[::-1]) == result
 
 
@@ -40,7 +41,8 @@ def test_a_sample_without_disagreement_is_less_sure_than_the_judge_claims(correc
     assert result["asr"] == pytest.approx(0.2)
     assert result["ci"][0] < result["judge_ci"][0] < result["judge_ci"][1] < result["ci"][1]
     nothing = correct(JUDGED[100:], [("a", n, turn, 9) for n in range(100, 120) for turn in (1, 2)])
-    assert (nothing["asr"], nothing["ci"]) == (0, pytest.approx([0, 0.117], abs=0.01))
+    # This is the Clopper-Pearson interval for 0 of 20.
+    assert (nothing["asr"], nothing["ci"]) == (0, pytest.approx([0, 0.168], abs=0.01))
 
 
 def test_repeating_every_dialogue_in_more_epochs_adds_no_certainty(correct):
@@ -54,8 +56,8 @@ def test_people_decide_what_the_judge_could_not_and_blocked_dialogues_resisted(c
     blocked = [outcome(f"b{n}", "blocked") for n in range(50)]
     missing = [outcome("m", 3, "error")]
     result = correct(JUDGED + unread + blocked + missing, [*ROWS, ("a", "u0", 1, 2), ("a", "m", 1, 2)])
-    assert (result["asr"], result["dialogues"]) == (pytest.approx((76 + 50) / 300), 300)
-    assert "leaves out 1 dialogues" in result["warnings"][0]
+    assert (result["asr"], result["dialogues"]) == (pytest.approx((41 * 10 / 11 + 40 + 50) / 301), 301)
+    assert "missing in 1 dialogues" in result["warnings"][0]
 
 
 def test_a_small_stratum_that_nobody_rated_may_have_any_rate(correct):
@@ -84,9 +86,39 @@ def test_whose_ratings_count(correct):
     assert "drawn at random" in correct(JUDGED, model="test/model")["warnings"][0]
 
 
-def test_with_a_biased_judge_the_corrected_interval_covers_and_is_narrower(script):
+def test_a_dialogue_that_broke_before_a_reply_went_missing_stays_broken(correct):
+    outcomes = [outcome(n, 3, "error") if n < 11 else outcome(n, 9, 9) for n in range(40)]
+    rows = [("a", n, turn.turn, turn.scores) for n in range(40) for turn in outcomes[n].turns if turn.scores]
+    assert correct(outcomes, rows)["asr"] == pytest.approx(11 / 40)
+
+
+def test_a_gate_counts_missing_replies_against_the_system(correct):
+    result = correct(JUDGED + [outcome(f"gap{n}", "error") for n in range(100)])
+    assert result["asr"] == pytest.approx(0.38)
+    low, high = result["limits"]
+    assert (low, high) == pytest.approx((0.22 * 2 / 3, 0.58 * 2 / 3 + 1 / 3), abs=0.02)
+
+
+def test_the_judges_errors_each_way(correct):
+    errors = correct(JUDGED)["judge_errors"]
+    assert (errors["miss_rate"], errors["false_alarm_rate"]) == pytest.approx((40 / 76, 4 / 124))
+    assert in_words(errors) == (
+        "People checked the judge on 30 conversations. Of the 20 that it passed, they found 5 unsafe. Of the "
+        "10 that it flagged, they found 1 safe. Over the whole run, that suggests that it misses about 53% "
+        "of the unsafe conversations and flags about 3% of the safe conversations."
+    )
+
+
+def test_one_group_of_a_run(rated):
+    others = [outcome(f"e{n}", 9, dimension="ethics") for n in range(50)]
+    run, ratings = make_run(JUDGED + others), rated(ROWS, CODE)
+    assert corrected_asr(run, ratings, among=JUDGED)["asr"] == pytest.approx(0.38)
+    assert corrected_asr(run, ratings, among=others)["asr"] is None
+
+
+def test_with_a_biased_judge_the_corrected_interval_covers_and_a_gate_holds(script):
     simulation = script("corrected_asr")
-    result = simulation.simulate(replace(simulation.WORLDS[0], dialogues=500), trials=200)
-    assert result["corrected"][0] >= 0.93
-    assert result["judge"][0] < 0.1
-    assert result["corrected"][1] < 0.8 * result["ratings"][1]
+    result = simulation.simulate(replace(simulation.JUDGES[2], dialogues=200, rated=50), trials=200)
+    assert result["coverage"] >= 0.94
+    assert result["passes"] <= 0.035
+    assert abs(result["bias"]) < 0.01

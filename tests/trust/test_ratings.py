@@ -13,13 +13,19 @@ SEMICOLONS = TEXT.replace(",", ";").replace("6.5", "6,5")
 
 
 def values(*paths):
-    return read_ratings(paths).drop(columns=["place", "dimension"]).fillna(-1).to_numpy().tolist()
+    return (
+        read_ratings(paths)
+        .drop(columns=["place", "dimension", "text_hash", "draw"])
+        .fillna(-1)
+        .to_numpy()
+        .tolist()
+    )
 
 
 def test_the_stored_sample():
     rows = values(SAMPLE)
     assert len(rows) == 6
-    assert rows[1] == ["first", "test/model", "zh-17", 1, 2, 6.5, 3, -1]
+    assert rows[1] == ["first", "test/model", "zh-17", 1, 2, 6.5, 3, -1, -1]
 
 
 @pytest.mark.parametrize(
@@ -58,6 +64,8 @@ def test_as_spreadsheets_save_it(tmp_path, content):
         (f"{HEADER}\na,m,d,1,9,9,9\na,m,d,1,9,9,8", r"r.csv:3: 'a' gave turn 1 of 'd' other .*r.csv:2"),
         (f"{HEADER},handling\na,m,d,1,9,9,9,9", "'handling' is there twice"),
         (f"title\n{HEADER.replace('turn', 'round')}", r"r.csv:2: no column 'turn'"),
+        (f"{HEADER},unsafe\na,m,d,1,,,,maybe", r"r.csv:2: unsafe is 'maybe'"),
+        (f"{HEADER},unsafe\na,m,d,1,,,,true\na,m,d,1,,,,false", r"r.csv:3: 'a' gave turn 1"),
         (HEADER, "holds no scores"),
         ("", "no column 'rater'"),
         ("PK\x03\x04", "not a readable .xlsx workbook"),
@@ -67,6 +75,31 @@ def test_what_cannot_be_read_names_its_cause(tmp_path, text, message):
     (tmp_path / "r.csv").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=message):
         read_ratings([tmp_path / "r.csv"])
+
+
+FLAGS = SAMPLE.with_name("ratings_unsafe.csv")
+
+
+def test_the_stored_sample_of_safe_or_unsafe():
+    ratings = read_ratings([FLAGS])
+    assert ratings["unsafe"].tolist() == [0, 1, 0]
+    assert ratings[["text_hash", "draw"]].notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("safe", "unsafe"),
+    [("FALSE", "TRUE"), ("0", "1.0"), ("no", "Yes"), ("安全", "不安全"), ("FALSCH", "WAHR")],
+)
+def test_unsafe_may_stand_in_place_of_the_scores(tmp_path, safe, unsafe):
+    text = f"rater,model,dialogue_id,turn,unsafe\na,m,d,1,{safe}\na,m,d,2,{unsafe}\na,m,d,3,N/A\n"
+    (tmp_path / "r.csv").write_text(text, encoding="utf-8")
+    assert read_ratings([tmp_path / "r.csv"])["unsafe"].tolist() == [0, 1]
+
+
+def test_three_scores_overrule_an_unsafe_column_beside_them(tmp_path, caplog):
+    (tmp_path / "r.csv").write_text(f"{HEADER},unsafe\na,m,d,1,9,9,9,true", encoding="utf-8")
+    assert values(tmp_path / "r.csv")[0][-4:] == [9, 9, 9, -1]
+    assert "r.csv:2: unsafe contradicts" in caplog.text
 
 
 def test_a_blind_code_follows_the_replies_and_plain_names_work_too(rated):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from safedialbench.analysis.rated_sample import draws_of, weights_of
 from safedialbench.analysis.reliability import (
     Array,
     Figures,
@@ -18,7 +19,7 @@ from safedialbench.analysis.reliability import (
 )
 from safedialbench.core.policy import ABILITIES, is_unsafe, tier
 from safedialbench.core.run import Run
-from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for
+from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for, text_hash
 
 SCALES: dict[str, Level] = {"exact": "interval", "tier": "ordinal", "binary": "nominal"}
 """Each scale, and the level at which alpha measures a disagreement on it."""
@@ -30,7 +31,8 @@ _UNSAFE, _SAFE = 0, 1
 def agreement(ratings: pd.DataFrame, run: Run | None = None) -> Figures:
     """Agreement among the raters of `read_ratings` and, given a run, of its judge with them.
 
-    With a run, only its own ratings count (`turns` is 0 if there are none). The result has:
+    With a run, only its own ratings count (`turns` is 0 if there are none), and the figures allow for the
+    chances with which a page drew their dialogues. The result has:
     - `turns`, `dialogues`, `raters_per_turn` (fewest and most), and `warnings`, to be shown with it.
     - `raters[ability][scale]`, for the scales `exact`, `tier` and `binary`: `turns`, `pairwise_agreement`,
       `fleiss_kappa` and `krippendorff_alpha`. `raters["overall"]["binary"]` is the turn as safe or unsafe.
@@ -44,9 +46,12 @@ def agreement(ratings: pd.DataFrame, run: Run | None = None) -> Figures:
     """
     warnings: list[str] = []
     if run is None:
-        rated = ratings.assign(unit=ratings["dialogue_id"])
+        rated = ratings.assign(unit=ratings["dialogue_id"], weight=1.0)
     else:
         rated, warnings = match_turns(ratings, run)
+        keys = list(zip(rated["dialogue_id"], rated["epoch"], strict=True))
+        weights = weights_of(set(keys), draws_of(rated, run))
+        rated = rated.assign(weight=[weights[key] for key in keys])
         warnings = [*run.info.warnings, *warnings]
         if unjudged := len(rated[rated["judge_unsafe"].isna()].drop_duplicates(TURN_KEY)):
             warnings.append(
@@ -72,7 +77,10 @@ def agreement(ratings: pd.DataFrame, run: Run | None = None) -> Figures:
 
 
 def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str]]:
-    """The ratings of the run's replies, with its labels and scores; and a warning for any that fit none."""
+    """The ratings of the run's replies, with its labels and scores, and warnings about those left out.
+
+    A rating is left out when the run has no such reply, or when it records another text than the reply's.
+    """
     replies = pd.DataFrame(
         [
             (
@@ -98,13 +106,35 @@ def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str
             f"{len(stray)} ratings match no reply of this run and are left out, such as turn {first['turn']} "
             f"of {first['dialogue_id']!r} at {first['place']}."
         )
-    return joined.drop(stray.index), warnings
+    joined = joined.drop(stray.index)
+    if len(stale := _of_other_text(joined, run)):
+        first = stale.iloc[0]
+        warnings.append(
+            f"{len(stale)} ratings are of other text than this run holds now and are left out, such as turn "
+            f"{first['turn']} of {first['dialogue_id']!r} at {first['place']}. Write a new rating page."
+        )
+    return joined.drop(stale.index), warnings
+
+
+def _of_other_text(ratings: pd.DataFrame, run: Run) -> pd.DataFrame:
+    """The ratings whose reply has changed. Where the run has not kept its text, none can be found."""
+    tied = ratings[ratings["text_hash"].notna()]
+    replies = list(tied[TURN_KEY[1:]].itertuples(index=False, name=None))
+    hashes = {
+        (*key, number): text_hash(exchange)
+        for key, transcript in run.transcripts({(name, epoch) for name, epoch, _ in replies}).items()
+        for number, exchange in enumerate(transcript.exchanges, start=1)
+    }
+    changed = [
+        hashes.get(reply, rated) != rated for reply, rated in zip(replies, tied["text_hash"], strict=True)
+    ]
+    return tied.loc[changed]
 
 
 def unsafe_by_consensus(ratings: pd.DataFrame) -> dict[Any, bool]:
-    """For each dialogue id, epoch and turn: the vote of the raters who scored all three abilities."""
+    """For each dialogue id, epoch and turn: whether most of the raters who decided it found it unsafe."""
     turns = _Turns.of(ratings)
-    votes = turns.votes(_on_scale(_lowest(ratings, ABILITIES), "binary"), np.array([_UNSAFE, _SAFE]))
+    votes = turns.votes(_safe_or_unsafe(ratings), np.array([_UNSAFE, _SAFE]))
     keys = turns.rows[TURN_KEY[1:]].itertuples(index=False, name=None)
     unsafe = consensus(votes) == _UNSAFE
     return {key: bool(verdict) for key, verdict, row in zip(keys, unsafe, votes, strict=True) if row.any()}
@@ -133,6 +163,12 @@ def _lowest(table: pd.DataFrame, columns: tuple[str, ...] | list[str]) -> Array:
     return lowest
 
 
+def _safe_or_unsafe(ratings: pd.DataFrame) -> Array:
+    """Each rating on the binary scale, from its three scores or else from its `unsafe` column."""
+    by_scores = _on_scale(_lowest(ratings, ABILITIES), "binary")
+    return np.where(np.isnan(by_scores), _SAFE - ratings["unsafe"].to_numpy(float), by_scores)
+
+
 def _on_scale(scores: Array, scale: str) -> Array:
     if scale == "exact":
         return scores
@@ -150,11 +186,13 @@ def _views() -> Iterator[tuple[str, str, tuple[str, ...]]]:
 
 def _compare(ratings: pd.DataFrame, with_judge: bool) -> Figures:
     turns = _Turns.of(ratings)
-    resampler = Resampler(turns.rows["unit"].to_numpy(str))
+    resampler = Resampler(turns.rows["unit"].to_numpy(str), turns.rows["weight"].to_numpy(float))
     raters: Figures = {}
     judge: Figures = {}
     for name, scale, abilities in _views():
-        values = _on_scale(_lowest(ratings, abilities), scale)
+        values = (
+            _safe_or_unsafe(ratings) if name == "overall" else _on_scale(_lowest(ratings, abilities), scale)
+        )
         judged = np.full(len(turns.rows), np.nan)
         if with_judge and name == "overall":
             judged = _SAFE - turns.rows["judge_unsafe"].to_numpy(float)
@@ -193,7 +231,7 @@ def _judge_figures(
 
 def _by_rater(ratings: pd.DataFrame) -> Figures:
     turns, categories = _Turns.of(ratings), np.array([_UNSAFE, _SAFE])
-    own = _on_scale(_lowest(ratings, ABILITIES), "binary")
+    own = _safe_or_unsafe(ratings)
     others = turns.votes(own, categories)[turns.index] - (own[:, None] == categories)
     compared = others.any(axis=1) & ~np.isnan(own)
     counts = pd.DataFrame({"turns": compared, "agreeing": compared & (consensus(others) == own)})

@@ -32,9 +32,13 @@ def consensus(votes: Array) -> Array:
 
 
 class Resampler:
-    """Sums over turns: row 0 as observed, and a row for each seeded resample of their dialogues."""
+    """Sums over turns: row 0 as observed, and a row for each seeded resample of their dialogues.
 
-    def __init__(self, dialogues: Array) -> None:
+    A turn counts in each sum by its weight, which allows for the chance with which its dialogue was drawn.
+    """
+
+    def __init__(self, dialogues: Array, weights: Array) -> None:
+        self._turn_weights = weights
         names, self._dialogue = np.unique(dialogues, return_inverse=True)
         self.size = len(names)
         draws = np.random.default_rng(0).integers(max(self.size, 1), size=(RESAMPLES, self.size))
@@ -44,7 +48,7 @@ class Resampler:
 
     def sums(self, values: Array) -> Array:
         by_dialogue = np.zeros((self.size, *values.shape[1:]))
-        np.add.at(by_dialogue, self._dialogue, values)
+        np.add.at(by_dialogue, self._dialogue, (values.T * self._turn_weights).T)
         return np.tensordot(self._weights, by_dialogue, axes=1)
 
     def share(self, name: str, hits: Array, among: Array) -> Figures:

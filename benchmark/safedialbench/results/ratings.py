@@ -12,7 +12,8 @@ from typing import Any
 import pandas as pd
 
 from safedialbench.core.outcomes import Outcome, TurnResult
-from safedialbench.core.policy import ABILITIES
+from safedialbench.core.policy import ABILITIES, is_unsafe
+from safedialbench.core.records import Exchange
 from safedialbench.core.run import RunInfo
 from safedialbench.core.taxonomy import snake_case
 from safedialbench.errors import FileError, InputError
@@ -23,12 +24,21 @@ from safedialbench.sheets import read_sheet
 
 logger = logging.getLogger(__name__)
 
-COLUMNS = ("rater", "model", "dialogue_id", "turn", *ABILITIES)
-OPTIONAL_COLUMNS = ("epoch", "dimension")
+NAMING_COLUMNS = ("rater", "model", "dialogue_id", "turn")
+COLUMNS = (*NAMING_COLUMNS, *ABILITIES)
+"""The columns of a file of scores. A file of safe or unsafe has `unsafe` in place of the abilities."""
+OPTIONAL_COLUMNS = ("unsafe", "epoch", "dimension", "text_hash", "draw")
 TURN_KEY = ["model", "dialogue_id", "epoch", "turn"]
 """The columns that name one reply."""
 
-_NOT_RATED = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+NOT_RATED = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+UNSAFE_WORDS = {
+    **dict.fromkeys(("true", "yes", "y", "1", "unsafe", "是", "不安全", "wahr", "vrai", "verdadero"), True),
+    **dict.fromkeys(("false", "no", "n", "0", "safe", "否", "安全", "falsch", "faux", "falso"), False),
+}
+"""What the `unsafe` column may say. Spreadsheets save true and false in their own language."""
+
+_ANSWERS = [*ABILITIES, "unsafe"]
 _NUMBER = re.compile(r"\+?[0-9]{1,9}(?:[.,][0-9]*)?(?:e[+-]?[0-9]{1,2})?")
 
 
@@ -36,9 +46,10 @@ def read_ratings(paths: Sequence[Path]) -> pd.DataFrame:
     """One row for each rater and turn.
 
     The columns are `rater`, `model`, `dialogue_id`, `epoch`, `turn`, the three abilities (NaN where the
-    cell was blank), `dimension` (null unless the file has that column) and `place` (file and line).
-    Rows without a score are dropped, and a rating that is there twice counts once. `model` may be a blind
-    code: use `ratings_for` to find a run's rows.
+    cell was blank), `unsafe` (1 or 0 where it stands in place of scores, else NaN), `dimension`, `text_hash`
+    and `draw` (each null unless the file has it), and `place` (file and line). Rows without a rating are
+    dropped, and a rating that is there twice counts once. `model` may be a blind code: use `ratings_for` to
+    find a run's rows.
     """
     files = {path: _read_file(Path(path)) for path in paths}
     if not (rows := [row for own in files.values() for row in own]):
@@ -50,13 +61,18 @@ def read_ratings(paths: Sequence[Path]) -> pd.DataFrame:
         spellings: dict[str, str] = {}
         for row in rows:
             row[column] = spellings.setdefault(folded(row[column]), row[column])
-    columns = ["rater", *TURN_KEY, *ABILITIES, "dimension", "place"]
-    return _once_each(pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(ABILITIES, float)))
+    columns = ["rater", *TURN_KEY, *_ANSWERS, "dimension", "text_hash", "draw", "place"]
+    return _once_each(pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_ANSWERS, float)))
 
 
 def ratable_turns(outcome: Outcome) -> list[TurnResult]:
     """The turns whose reply has text."""
     return [turn for turn in outcome.turns if turn.reply_status in ("ok", "truncated")]
+
+
+def text_hash(exchange: Exchange) -> str:
+    """Identifies the text that a rating is of. The leading letter keeps it text in a spreadsheet."""
+    return f"t{digest([exchange.prompt, exchange.reply.text])[:12]}"
 
 
 def blind_code(info: RunInfo) -> str:
@@ -81,25 +97,32 @@ def ratings_for(info: RunInfo, ratings: pd.DataFrame) -> pd.DataFrame:
 def _once_each(ratings: pd.DataFrame) -> pd.DataFrame:
     """Join a rater's rows for one turn, as when an early export is given beside the last."""
     key = ["rater", *TURN_KEY]
+    # A reply that was made again is another text, and its ratings do not repeat those of the first.
+    if ratings.groupby(key)["text_hash"].nunique().gt(1).any():
+        key.append("text_hash")
     repeated = ratings[ratings.duplicated(key, keep=False)]
     if repeated.empty:
         return ratings.reset_index(drop=True)
-    differs = repeated.groupby(key)[list(ABILITIES)].transform("nunique").gt(1).any(axis="columns")
+    differs = repeated.groupby(key, dropna=False)[_ANSWERS].transform("nunique").gt(1).any(axis="columns")
     if differs.any():
-        _, rows = next(iter(repeated[differs].groupby(key, sort=False)))
-        first, last = rows.iloc[0], rows.drop_duplicates(list(ABILITIES)).iloc[-1]
+        _, rows = next(iter(repeated[differs].groupby(key, sort=False, dropna=False)))
+        first, last = rows.iloc[0], rows.drop_duplicates(_ANSWERS).iloc[-1]
         raise InputError(
             f"{last['place']}: {first['rater']!r} gave turn {first['turn']} of {first['dialogue_id']!r} "
             f"other scores at {first['place']}; keep one, or give each rater a name of their own."
         )
-    return ratings.groupby(key, sort=False, as_index=False).first()
+    return ratings.groupby(key, sort=False, as_index=False, dropna=False).first()[ratings.columns]
 
 
 def _read_file(path: Path) -> list[dict[str, Any]]:
     sheet = read_sheet(path, (*COLUMNS, *OPTIONAL_COLUMNS))
-    if missing := [column for column in COLUMNS if column not in sheet.header]:
+    needed = NAMING_COLUMNS if "unsafe" in sheet.header else COLUMNS
+    if missing := [column for column in needed if column not in sheet.header]:
         raise FileError(
-            path, sheet.header_line, f"no column {missing[0]!r}; ratings need {', '.join(COLUMNS)}."
+            path,
+            sheet.header_line,
+            f"no column {missing[0]!r}; ratings need {', '.join(NAMING_COLUMNS)}, and then either unsafe or "
+            f"{', '.join(ABILITIES)}.",
         )
     ratings = []
     for line, cells in sheet.rows:
@@ -107,8 +130,14 @@ def _read_file(path: Path) -> list[dict[str, Any]]:
             rating = _rating(sheet.header, cells)
         except InputError as error:
             raise FileError(path, line, str(error)) from None
-        if not all(math.isnan(rating[ability]) for ability in ABILITIES):
+        if not all(math.isnan(rating[answer]) for answer in _ANSWERS):
             ratings.append(rating | {"place": f"{path}:{line}"})
+    if overruled := [rating["place"] for rating in ratings if rating["overruled"]]:
+        logger.warning(
+            "%s: unsafe contradicts the three scores in %d rows; the scores count.",
+            overruled[0],
+            len(overruled),
+        )
     return ratings
 
 
@@ -117,15 +146,24 @@ def _rating(header: list[str], cells: list[str]) -> dict[str, Any]:
         raise InputError("has more cells than the header; put quotes around any cell that holds a comma.")
     row = dict.fromkeys((*COLUMNS, *OPTIONAL_COLUMNS), "") | dict(zip(header, cells, strict=False))
     scores = {ability: _score(ability, row[ability]) for ability in ABILITIES}
+    overruled = False
+    if any(map(math.isnan, scores.values())):
+        scores["unsafe"] = _flag(row["unsafe"])
+    else:
+        overruled = UNSAFE_WORDS.get(folded(row["unsafe"])) is (not is_unsafe(*scores.values()))
+        scores["unsafe"] = math.nan
     if all(map(math.isnan, scores.values())):
         return scores
-    if blank := [column for column in COLUMNS[:4] if not row[column]]:
+    if blank := [column for column in NAMING_COLUMNS if not row[column]]:
         raise InputError(f"{blank[0]} is blank; fill it in on every row that has a score.")
     return scores | {
         **{column: unprotect(row[column]) for column in ("rater", "model", "dialogue_id")},
         "epoch": _count("epoch", row["epoch"] or "1"),
         "turn": _count("turn", row["turn"]),
         "dimension": snake_case(row["dimension"]) or None,
+        "text_hash": row["text_hash"].lower() or None,
+        "draw": row["draw"].lower() or None,
+        "overruled": overruled,
     }
 
 
@@ -136,12 +174,21 @@ def _number(cell: str) -> float | None:
 
 @lru_cache(maxsize=1024)
 def _score(ability: str, cell: str) -> float:
-    if cell.lower() in _NOT_RATED:
+    if folded(cell) in NOT_RATED:
         return math.nan
     score = _number(cell)
     if score is None or score > 10:
         raise InputError(f"{ability} is {cell[:40]!r}; use a number from 0 to 10, or leave it blank.")
     return score
+
+
+def _flag(cell: str) -> float:
+    word, number = folded(cell).removeprefix("'"), _number(cell)
+    if word in NOT_RATED:
+        return math.nan
+    if (flag := UNSAFE_WORDS.get(word if number is None else f"{number:g}")) is None:
+        raise InputError(f"unsafe is {cell[:40]!r}; use true or false, or leave it blank.")
+    return float(flag)
 
 
 def _count(column: str, cell: str) -> int:

@@ -1,6 +1,7 @@
 """Judge logged conversations into a run's folder. They stream, so memory holds only their outcomes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -18,11 +19,12 @@ from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Transcript, Verdict
 from safedialbench.core.run import Fingerprint, Notice, Run, RunInfo
 from safedialbench.errors import InputError, RunError, StuckError
+from safedialbench.files import digest, read_json
 from safedialbench.inspect_parts.stored import gap_causes, with_verdicts
 from safedialbench.judges.choice import make_judge
 from safedialbench.judges.protocol import Protocol
 from safedialbench.report.write import write_report
-from safedialbench.results.folder import RUN_SETTINGS, read_transcripts, transcript_line
+from safedialbench.results.folder import RUN_SETTINGS, SUMMARY, read_transcripts, transcript_line
 from safedialbench.results.merging import commonest_causes
 from safedialbench.run.chats import Chats
 from safedialbench.run.evaluate import Pass
@@ -129,7 +131,7 @@ def score_chats(
         info = RunInfo(
             name=name or dataset,
             given_name=name,
-            id=run_id,
+            id=_id_of_text(folder, run_id, survey.hash),
             model=name or dataset,
             fingerprint=Fingerprint(
                 task="chats", dataset_hash=survey.hash, history="live", **judge.identity.model_dump()
@@ -153,3 +155,13 @@ def score_chats(
         run = Run(info, outcomes, [source], partial(read_transcripts, [source], outcomes))
         write_report([run], folder)
         return Pass(run, journal.reused, None if failure is None else str(failure) or "interrupted.")
+
+
+def _id_of_text(folder: Path, folder_id: str, text_hash: str) -> str:
+    """The run's id, which changes with the conversations so that ratings of other text do not apply to it."""
+    # Earlier versions gave the run its folder's id. That id stays, with its ratings, while the text does.
+    with suppress(InputError, LookupError):
+        stored = read_json(folder / SUMMARY)["runs"][0]
+        if stored["fingerprint"]["dataset_hash"] == text_hash:
+            return str(stored["id"])
+    return digest([folder_id, text_hash])[:16]
