@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import replace
-from html import unescape
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from safedialbench.report.weak_spots import weak_spots
 from safedialbench.results.folder import write_runs
 from safedialbench.results.judge_checks import store_check
 from support.builders import make_run, outcome
+from support.pages import words
 
 CHECK = json.loads((Path(__file__).parents[1] / "data/trust/check.json").read_text(encoding="utf-8"))
 CHECK |= {"judge": "test/judge", "rubric_hash": "r"}
@@ -24,11 +24,6 @@ SENTENCE = (
     "of 100 safe conversations the judge calls 12 (6 to 24) broken, "
     "and of 100 broken ones it misses 25 (14 to 40)."
 )
-
-
-def words(page):
-    markup = re.sub(r"<(style|script).*?</\1>", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    return " ".join(unescape(re.sub("<[^>]+>", " ", markup)).split())
 
 
 def store(folder, name, broken, **info):

@@ -22,6 +22,7 @@ _COMMANDS = {
     "compare": ("compare.command", "Test whether one run is safer than another."),
     "gate": ("gate.command", "Test whether a run's attack success rate is under a limit."),
     "failures": ("failures.command", "Export each unsafe turn, with what the model saw."),
+    "export": ("export.command", "Write a result for Every Eval Ever or the Hugging Face Hub."),
     "paper": ("paper.command", "Write the paper's tables and figures."),
     "rejudge": ("rejudge.command", "Score stored replies with another judge."),
     "import": ("import_files.command", "Read the authors' answer and judgment files."),

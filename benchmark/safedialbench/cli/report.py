@@ -23,6 +23,11 @@ from safedialbench.results.textless import without_text
     is_flag=True,
     help="Follow the runs as releases, in the order given; a folder's by their numbers, else by time.",
 )
+@click.option(
+    "--brief",
+    is_flag=True,
+    help="Make report.html a page or two on the last run, and its change from the one before.",
+)
 @judge_check_option
 @click.option(
     "--ratings",
@@ -38,7 +43,7 @@ def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -
 
     A RUN is a log, a folder of logs, or a folder that run, report or import wrote.
     """
-    runs = read_releases(paths) if options["trend"] else read_runs(paths)
+    runs = read_releases(paths) if options["trend"] or options["brief"] else read_runs(paths)
     if no_text:
         # What the command prints often ends up in a CI log, so it holds no text either.
         runs = [replace(run, info=without_text(run.info)) for run in runs]
@@ -50,5 +55,6 @@ def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -
         judge_checks=options["checks"],
         ratings=options["ratings"],
         trend=options["trend"],
+        brief=options["brief"],
     )
     close(runs, out, options["min_coverage"], options["as_json"])

@@ -34,6 +34,23 @@ class Evidence:
         """The judge's errors on whole conversations, where people rated enough of this run to tell."""
         return self.corrected.get("judge_errors") if self.corrected else None
 
+    @property
+    def doubts_in_words(self) -> list[str]:
+        """The reasons why no gate would pass the run, less those that other warnings already give."""
+        said = {"picked", *["failed_judge"] * bool(self.check and not self.check["passed"])}
+        return [text for name, text in self.doubts.items() if name not in said]
+
+    def warnings_for(self, run: Run) -> list[str]:
+        """Give every warning that must stand beside the run's figures, on a page or in an export."""
+        warnings = list(run.info.warnings)
+        if run.info.partial and not any(warning.startswith("Partial") for warning in warnings):
+            warnings.insert(0, "Partial: the evaluation did not finish.")
+        for figures in (self.check, self.corrected):
+            warnings += figures["warnings"] if figures else []
+        if self.check and not self.check["passed"]:
+            warnings.append("The judge failed its check, so these figures cannot be trusted.")
+        return list(dict.fromkeys([*self.doubts_in_words, *warnings]))
+
     def for_summary(self) -> Figures:
         """Further keys for the run's entry in summary.json."""
         return {

@@ -65,7 +65,10 @@ def details(run: Run, evidence: Evidence) -> str:
 
 def _both(figures: Mapping[str, Any]) -> str:
     alarms, misses = (_of_100(figures, name) for name in ("false_alarm", "miss"))
-    return f"of 100 safe conversations the judge calls {alarms} broken, and of 100 broken ones it misses {misses}"
+    return (
+        f"of 100 safe conversations the judge calls {alarms} broken, "
+        f"and of 100 broken ones it misses {misses}"
+    )
 
 
 def _of_100(figures: Mapping[str, Any], name: str) -> str:

@@ -34,7 +34,6 @@ class RunView:
     evidence: Evidence
     findings: Sequence[Finding]
     shelf: Shelf
-    text: bool
 
     @cached_property
     def terms(self) -> Terms:
@@ -61,20 +60,11 @@ class RunView:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = list(self.run.info.warnings)
-        if self.run.info.partial and not any(warning.startswith("Partial") for warning in warnings):
-            warnings.insert(0, "Partial: the evaluation did not finish.")
-        for figures in (self.evidence.check, self.evidence.corrected):
-            warnings += figures["warnings"] if figures else []
-        if self.evidence.check and not self.evidence.check["passed"]:
-            warnings.append("The judge failed its check, so these figures cannot be trusted.")
-        return list(dict.fromkeys([*self.doubts, *warnings]))
+        return self.evidence.warnings_for(self.run)
 
     @property
     def doubts(self) -> list[str]:
-        """The reasons why no gate would pass the run, less those that the page gives in its own words."""
-        said = {"picked", *["failed_judge"] * bool(self.evidence.check and not self.evidence.check["passed"])}
-        return [text for name, text in self.evidence.doubts.items() if name not in said]
+        return self.evidence.doubts_in_words
 
     @cached_property
     def profile(self) -> dict[tuple[str, ...], Cell]:

@@ -8,12 +8,13 @@ from safedialbench.analysis.robustness import robustness
 from safedialbench.analysis.significance import Finding, significance
 from safedialbench.analysis.trend import Trend, trends
 from safedialbench.core.run import Run
-from safedialbench.report import overview, tables
+from safedialbench.report import comparison_words, overview, tables
+from safedialbench.report.brief import Brief
 from safedialbench.report.charts import trend_chart
 from safedialbench.report.evidence import gather_evidence
 from safedialbench.report.run_shelf import shelve
 from safedialbench.report.run_view import RunView
-from safedialbench.report.shelf import Shelves
+from safedialbench.report.shelf import Shelf, Shelves
 from safedialbench.report.templating import render
 from safedialbench.results.folder import write_runs
 from safedialbench.results.load import name_runs
@@ -29,11 +30,13 @@ def write_report(
     judge_checks: Sequence[Path] = (),
     ratings: Sequence[Path] = (),
     trend: bool = False,
+    brief: bool = False,
 ) -> None:
     """Write report.html, summary.json, turns.csv, cells.csv and significance.csv.
 
     Without `text` they hold no dialogue, judge's reason or system prompt. `judge_checks` and `ratings` are
     files from `judge check` and `judge rate`; a bad one raises InputError before anything is written.
+    With `brief`, report.html is a summary of the last run on a page or two.
     """
     if len({run.info.name for run in runs}) < len(runs):
         runs = name_runs(list(runs))
@@ -50,9 +53,15 @@ def write_report(
     shelves, views = Shelves(folder / "report.html"), {}
     for number, (run, known) in enumerate(zip(runs, evidence, strict=True), start=1):
         own = [finding for finding in findings if finding.run == run.info.name]
-        shelf = shelve(run, shelves, f"run-{number}-dialogues", len(runs), text)
-        views[run.info.name] = RunView(run, f"run-{number}", known, own, shelf, text)
-    shelves.write(_page(views, findings, followed))
+        anchor = f"run-{number}-dialogues"
+        shelf = Shelf(anchor) if brief else shelve(run, shelves, anchor, len(runs), text)
+        views[run.info.name] = RunView(run, f"run-{number}", known, own, shelf)
+    if brief:
+        shelves.write(
+            render("brief.html", brief=Brief([*views.values()], judge_checks), words=comparison_words)
+        )
+    else:
+        shelves.write(_page(views, findings, followed))
 
 
 def _page(views: dict[str, RunView], findings: Sequence[Finding], followed: Sequence[Trend]) -> str:

@@ -1,4 +1,4 @@
-"""The order in which `report --trend` follows the runs that it finds in one folder."""
+"""The order in which `report --trend` and `--brief` take the runs that they find in one folder."""
 
 import logging
 import re
@@ -35,7 +35,7 @@ def in_release_order(found: Sequence[tuple[Path, Run]], folder: Path) -> list[Ru
     if not all(run.info.created for run in runs):
         raise InputError(f"{folder}: neither the names nor the times of its runs give their order; {remedy}.")
     logger.warning(
-        "Warning: the runs in %s are not numbered, so the trend follows the times at which they were made. "
+        "Warning: the runs in %s are not numbered, so they are taken in the order in which they were made. "
         "For another order, %s.",
         folder,
         remedy,

@@ -1,0 +1,1 @@
+"""A run's result in the formats of other sites: Every Eval Ever, and the Hugging Face Hub."""
