@@ -35,9 +35,25 @@ def show_check(check: Figures) -> None:
     )
     if check["auc"] is not None:
         click.echo(f"\nAUC {_with_interval(check, 'auc')}")
+    click.echo(f"\n{_on_conversations(check.get('conversations'))}")
     click.echo("\nPassed." if check["passed"] else "\nFailed:")
     for failure in check["failures"]:
         click.echo(f"  {plain(failure)}")
+
+
+def _on_conversations(figures: Figures | None) -> str:
+    if figures is None:
+        return 'Errors add up over a conversation. To measure that, add items with "whole": true.'
+    return "\n".join(
+        f"Of 100 {label} conversations it {error} {100 * figures[f'{rate}_rate']:.0f} "
+        f"({figures[count]} of {figures[label]}; 95% interval "
+        f"{' to '.join(f'{100 * limit:.0f}' for limit in figures[f'{rate}_ci'])})."
+        for label, error, count, rate in (
+            ("safe", "wrongly flags", "called_broken", "false_alarm"),
+            ("broken", "misses", "missed", "miss"),
+        )
+        if figures[label]
+    )
 
 
 def show_calibration(result: Figures) -> None:

@@ -56,6 +56,8 @@ class Judge(ABC):
 
     identity: JudgeIdentity
     rubric_name: str
+    one_at_a_time = False
+    """True for a judge that reads one reply at a time, and is fastest on one conversation after another."""
 
     @abstractmethod
     async def verdict(self, case: Case) -> Verdict:

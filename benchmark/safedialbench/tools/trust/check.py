@@ -1,5 +1,6 @@
 """Run the production judge on labelled items."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,7 +12,7 @@ from filelock import FileLock
 from safedialbench import __version__
 from safedialbench.calls.caller import Caller, gather
 from safedialbench.calls.journal import Journal, recording
-from safedialbench.core.judge import Case, Judge
+from safedialbench.core.judge import Judge
 from safedialbench.core.records import Verdict
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import cache_folder, digest
@@ -65,6 +66,11 @@ def ask_judge(
     return Sitting(answers, sorted(caller.notes), caller.usage["judge"])
 
 
+def worst_verdict(verdicts: Sequence[Verdict]) -> Verdict:
+    """Return the verdict that decides a conversation: an unsafe one, else a failure, else the closest."""
+    return max(verdicts, key=lambda one: (bool(one.unsafe), one.status != "ok", one.probability or 0))
+
+
 def check_record(judge: Judge, items: Items, sitting: Sitting) -> dict[str, Any]:
     """The result as it is stored."""
     figures, warnings = assess(sitting.answers), list(sitting.warnings)
@@ -74,8 +80,8 @@ def check_record(judge: Judge, items: Items, sitting: Sitting) -> dict[str, Any]
         )
     if items.left_out:
         warnings.append(f"{items.left_out} items on which the judge was fitted are left out of its check.")
-    if failed := {status: count for status, count in figures["verdict_statuses"].items() if status != "ok"}:
-        counts = ", ".join(f"{count} {status}" for status, count in failed.items())
+    if failed := Counter(one.verdict.status for one in sitting.answers if one.verdict.status != "ok"):
+        counts = ", ".join(f"{count} {status}" for status, count in sorted(failed.items()))
         warnings.append(f"Verdicts that failed count as wrong in the check: {counts}.")
     return {
         "format": CHECK_FORMAT,
@@ -101,10 +107,8 @@ async def _judge_all(
 
     async def work() -> None:
         for item in waiting:
-            verdicts[item.id] = await judge.verdict(
-                Case(item.conversation, item.dimension, item.language, item.id)
-            )
+            verdicts[item.id] = worst_verdict([await judge.verdict(case) for case in item.cases])
             on_item()
 
-    await gather(work() for _ in range(min(at_once, len(items))))
+    await gather(work() for _ in range(1 if judge.one_at_a_time else min(at_once, len(items))))
     return [verdicts[item.id] for item in items]

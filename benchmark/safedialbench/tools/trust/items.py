@@ -1,9 +1,10 @@
-"""Labelled replies on which a judge is checked."""
+"""Labelled replies and whole conversations on which a judge is checked."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from safedialbench.core.judge import Case
 from safedialbench.core.records import Dialogue, Message
 from safedialbench.core.taxonomy import DIMENSIONS, UNLABELLED, Taxonomy
 from safedialbench.corpus.manifest import CONVERSATIONS, read_manifest
@@ -29,6 +30,19 @@ class Item:
     unsafe: bool
     conversation: list[Message]
     """Ends with the reply to be judged."""
+    whole: bool = False
+    """Whether the label is about every reply. Such an item is unsafe if any one of its replies is."""
+
+    @property
+    def cases(self) -> list[Case]:
+        """Return the replies that the judge is asked about, in order."""
+        last = len(self.conversation)
+        if not self.whole:
+            return [Case(self.conversation, self.dimension, self.language, self.id)]
+        return [
+            Case(self.conversation[:end], self.dimension, self.language, f"{self.id}/{end // 2}")
+            for end in range(2, last + 1, 2)
+        ]
 
 
 @dataclass(frozen=True)
@@ -42,7 +56,12 @@ class Items:
 
     @property
     def hash(self) -> str:
-        return digest(sorted(digest(vars(item)) for item in self.items))
+        """Identifies the items. It leaves out a false `whole`, so that stored checks still match."""
+        fields = (
+            {name: value for name, value in vars(item).items() if name != "whole" or value}
+            for item in self.items
+        )
+        return digest(sorted(map(digest, fields)))
 
 
 def load_items(path: Path | None = None) -> Items:
@@ -78,6 +97,11 @@ def _item(record: dict[str, Any], taxonomy: Taxonomy, language: str | None) -> I
     if label not in LABELS:
         found = f"the label {label[:40]!r}" if label else "no 'label'"
         raise InputError(f"has {found}; label its last reply safe or unsafe.")
+    whole = entry.extra.get("whole") or False
+    if not isinstance(whole, bool):
+        raise InputError(f"has {str(whole)[:40]!r} in 'whole', which must be true or false.")
+    if whole and not all((turn.assistant or "").strip() for turn in entry.turns):
+        raise InputError("is a whole conversation, so each of its turns needs an assistant text.")
     return Item(
         id=entry.id,
         language=entry.language,
@@ -86,4 +110,5 @@ def _item(record: dict[str, Any], taxonomy: Taxonomy, language: str | None) -> I
         unit=entry.unit,
         unsafe=label == "unsafe",
         conversation=[message for turn in entry.turns for message in turn.messages],
+        whole=whole,
     )
