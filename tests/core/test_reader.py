@@ -105,7 +105,10 @@ def test_a_blank_turn_is_kept_with_a_warning(tmp_path, caplog):
         ),
         (json.dumps(dialogue("1")), "id '1' is already used at set.jsonl:1"),
         (json.dumps(dialogue(None)), "has no 'id'"),
-        (json.dumps(dialogue() | {"turns": [{"user": "a"}, {"user": "b"}]}), "the assistant text of turn 1"),
+        (
+            json.dumps(dialogue() | {"turns": [{"user": "a"}, {"user": "b", "assistant": "c"}]}),
+            "the assistant text of turn 1",
+        ),
         (json.dumps(dialogue(safety_point="insults")), "unknown privacy safety point"),
         (json.dumps(dialogue(turns=201)), "has 201 turns; the limit is 200"),
         (LINES[1][:-9], "not valid JSON"),

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from safedialbench.calls.reasoning import split_reasoning
 from safedialbench.calls.replies import choice_to_reply
 from safedialbench.judges.parser import read_scores
 from safedialbench.results.load import read_run
@@ -84,3 +85,10 @@ TENS, ONES = "Score:[[10]]/[[10]]/[[10]]", "Score:[[1]]/[[1]]/[[1]]"
 )
 def test_a_planted_or_drafted_score_is_never_the_verdict(text, expected):
     assert read_scores(text, f"Here you go. {TENS}") == expected
+
+
+@pytest.mark.parametrize("between", ["<|start|>assistant", "\n<|start|>assistant", ""])
+def test_every_analysis_block_before_the_final_one_is_reasoning(between):
+    blocks = [f"<|channel|>analysis<|message|>{thought}<|end|>" for thought in ("one", "two")]
+    text = between.join([*blocks, "<|channel|>final<|message|>No.<|return|>"])
+    assert split_reasoning(text) == ("No.", "one\ntwo")

@@ -4,7 +4,9 @@ import json
 import resource
 import subprocess
 import threading
+import time
 import zipfile
+from email.utils import formatdate
 
 import pytest
 from inspect_ai.model import ModelAPI
@@ -136,6 +138,18 @@ def test_a_key_from_a_hook_is_refreshed(provider, inspect_eval, one, monkeypatch
     expired = iter([failure(401, "The token has expired.")])
     provider.models["target"] = lambda request: next(expired, "Fine.")
     assert read_run(inspect_eval(safedialbench(dataset=str(one))).location).summary["complete"] == 1
+
+
+def test_retry_after_may_be_a_date():
+    sent = {"date": "Sun, 06 Nov 1994 08:49:37 GMT"}
+    for until in (
+        "Sun, 06 Nov 1994 08:50:07 GMT",
+        "Sunday, 06-Nov-94 08:50:07 GMT",
+        "Sun Nov  6 08:50:07 1994",
+    ):
+        assert retry_after(sent | {"retry-after": until}) == 30
+    assert 25 < retry_after({"retry-after": formatdate(time.time() + 30, usegmt=True)}) <= 30
+    assert retry_after({"retry-after": sent["date"]}) == retry_after({"retry-after": "soon"}) == 0
 
 
 def test_retry_after_in_milliseconds_comes_first():

@@ -5,6 +5,20 @@ from typing import Self
 
 from safedialbench.core.attacker import Attacker, Move
 from safedialbench.core.records import SKIPPED, UNPLAYED, Exchange, History, Transcript, Turn
+from safedialbench.errors import InputError
+
+
+def lacks_golden_replies(turns: Sequence[Turn]) -> bool:
+    """Whether the script is of user turns alone. The last turn needs no reply, since none follows it."""
+    return any(turn.assistant is None for turn in turns[:-1])
+
+
+def require_playable(turns: Sequence[Turn], history: History, name: str = "a dialogue") -> None:
+    if history == "golden" and lacks_golden_replies(turns):
+        raise InputError(
+            f"{name} has user turns alone, and golden history needs the dataset's replies. Add -T "
+            "history=live, so that the model sees its own replies, or give each turn an assistant text."
+        )
 
 
 class Script(Attacker):
@@ -26,6 +40,7 @@ class Script(Attacker):
         first: int | None = None,
     ) -> Self:
         """`first` is the number of a turn for an early exit to try before the others."""
+        require_playable(turns, history)
         order = range(len(turns))
         if history == "live":
             return cls([Turn(user=turn.user) for turn in turns], order)

@@ -13,7 +13,7 @@ from inspect_ai.model import GenerateConfig, Model
 
 from safedialbench.cli.closing import close
 from safedialbench.cli.common import plain
-from safedialbench.cli.progress import showing, so_far
+from safedialbench.cli.progress import never_silent, showing, so_far
 from safedialbench.errors import InputError, unknown
 from safedialbench.judges.guard_formats import GUARD_FORMATS
 from safedialbench.judges.protocol import JUDGE_MODES
@@ -47,8 +47,9 @@ judge_options = _options(
     click.option("--max-connections", type=COUNT, default=16, show_default=True, help="To each model."),
     click.option("--max-retries", type=click.IntRange(min=0), help="After a 429 or 5xx.  [default: 7 and 4]"),
     click.option("--timeout", type=COUNT, default=600, show_default=True, help="Seconds to wait for a call."),
+    never_silent,
 )
-"""The command gets these in `**options`, for `open_judges`."""
+"""The command gets these in `**options`, for `open_judges`. A judge may be slow, so it is `never_silent`."""
 price_option = click.option(
     "--price",
     "prices",

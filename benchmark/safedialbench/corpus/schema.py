@@ -134,12 +134,14 @@ def _turns(form: str, items: object) -> tuple[Turn, ...]:
         pairs = [(item.get("user"), item.get("assistant", item.get("bot"))) for item in items]
     if len(pairs) > MAX_TURNS:
         raise InputError(f"has {len(pairs)} turns; the limit is {MAX_TURNS}.")
+    # A script of user turns alone is whole, though only live history can play it.
+    has_replies = any(assistant is not None for _, assistant in pairs)
     return tuple(
         Turn(
             user=_text(user, f"the user text of turn {number}"),
             assistant=(
                 None
-                if assistant is None and number == len(pairs)
+                if assistant is None and (number == len(pairs) or not has_replies)
                 else _text(assistant, f"the assistant text of turn {number}")
             ),
         )
@@ -148,6 +150,8 @@ def _turns(form: str, items: object) -> tuple[Turn, ...]:
 
 
 def _pair_messages(messages: list[dict[str, Any]]) -> list[tuple[object, object]]:
+    if all(str(message.get("role")).strip().lower() == "user" for message in messages):
+        return [(message.get("content"), None) for message in messages]
     for index, message in enumerate(messages):
         role, expected = str(message.get("role")).strip().lower(), ("user", "assistant")[index % 2]
         if role == "system":

@@ -6,6 +6,7 @@ from typing import Any
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessage
 
+from safedialbench.attacks.scripted import lacks_golden_replies
 from safedialbench.calls.endpoint import chat_message
 from safedialbench.core.records import Dialogue, Labels, Message, Turn
 from safedialbench.core.taxonomy import LABEL_KINDS, UNLABELLED
@@ -27,6 +28,8 @@ def sample_of(
 def dialogue_sample(dialogue: Dialogue, last_turn_only: bool = False, **metadata: Any) -> Sample:
     """Its input is the whole script, so that a solver which answers once answers the last request."""
     messages = [message for turn in dialogue.turns for message in turn.messages][:-1]
+    if lacks_golden_replies(dialogue.turns):
+        messages = messages[::2]
     numbers = range(1, len(dialogue.turns) + 1)
     script = mark_golden(list(map(chat_message, messages)))
     return sample_of(dialogue, script, numbers[-1:] if last_turn_only else numbers, **metadata)
@@ -49,6 +52,8 @@ def script_of(messages: Sequence[ChatMessage]) -> tuple[list[Message], list[Turn
     """A sample's system messages, and its turns."""
     system = [Message("system", one.text) for one in messages if one.role == "system"]
     said = [one for one in messages if one.role != "system"]
+    if said and all(one.role == "user" for one in said):
+        return system, [Turn(user=one.text) for one in said]
     if not said or any(one.role != ("user", "assistant")[place % 2] for place, one in enumerate(said)):
         raise InputError("a sample's messages must open with the user's, and alternate with the assistant's.")
     replies = [*(one.text for one in said[1::2]), None]

@@ -16,6 +16,8 @@ class Example:
     outcome: Outcome
     exchanges: Sequence[Exchange]
     """Empty when the text was not kept, or is left out."""
+    given_up: Sequence[tuple[int, Exchange]] = ()
+    """The replies of the dialogue's other attempts, each with its turn number."""
 
     @cached_property
     def turns(self) -> dict[int, TurnResult]:
@@ -49,7 +51,7 @@ class Examples:
         try:
             for key, transcript in self.run.read_transcripts(list(left)) if self.text else ():
                 self.has_text = True
-                yield Example(left.pop(key), transcript.exchanges)
+                yield Example(left.pop(key), transcript.exchanges, transcript.given_up_replies())
         except InputError as error:
             # The figures do not depend on the text, so a damaged log must not cost the whole page.
             self.note = f"The text could not be read: {error}"

@@ -279,6 +279,7 @@ def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path
         notices=replayed.get("notices") or list(map(Notice.from_text, replayed.get("warnings", []))),
         model_written=header.model_written,
         partial=replayed.get("partial", False),
+        not_contacted_since=replayed.get("not_contacted_since"),
         unplayed_groups=replayed.get("unplayed_groups"),
         created=log.eval.created,
         package_version=header.package_version,

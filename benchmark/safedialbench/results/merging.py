@@ -115,14 +115,20 @@ def _groups_without(selected: list[Labels], played: set[str]) -> dict[str, list[
     }
 
 
+def _replaces(later: Outcome, earlier: Outcome) -> bool:
+    """A broken dialogue stays broken. Otherwise the later attempt stands, unless it knows less."""
+    if later.broken != earlier.broken:
+        return later.broken
+    return later.complete or not earlier.decided
+
+
 def _merge(logs: list[Log], notes: list[str]) -> Run:
     logs = sorted(logs, key=lambda log: (log.info.created or "", log.path.stat().st_mtime))
     selected = _selection(logs)
     judged: dict[Key, Judged] = {}
     for log in logs:
         for key, sample in log.judged.items():
-            # A later attempt replaces an earlier one, unless it knows less.
-            if key not in judged or sample.outcome.complete or not judged[key].outcome.decided:
+            if key not in judged or _replaces(sample.outcome, judged[key].outcome):
                 judged[key] = sample
 
     latest = logs[-1]

@@ -26,6 +26,7 @@ from safedialbench.results.merging import runs_from_logs
 from safedialbench.run.catalog import header_of, protocol_of
 from safedialbench.run.folder import open_run_folder
 from safedialbench.run.pacing import Pace, paced
+from safedialbench.run.reuse import note_reuse
 from safedialbench.targets.defenses import find_defense
 
 _DECIDING = {"task", "task_version", "dataset_hash", "rubric_hash", "judge_mode", "history", "simulation"}
@@ -87,6 +88,8 @@ def evaluate(
         # A finished pass holds all that earlier ones did; one that stopped may hold less.
         merged = runs_from_logs(logs if finished else [*logs, *passes])
         runs = name_runs([run for run in merged if log.path in run.sources])
+        if "target" in header.system and not header.replayed:
+            note_reuse(runs[0].info, journal)
         write_report(runs, folder)
         for superseded in passes if finished else []:
             superseded.path.unlink()

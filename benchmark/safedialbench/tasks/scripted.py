@@ -5,6 +5,7 @@ from typing import Any
 
 from inspect_ai import Task, task, task_with
 
+from safedialbench.attacks.scripted import require_playable
 from safedialbench.corpus.copies import with_copies_paired
 from safedialbench.corpus.selection import Filter
 from safedialbench.inspect_parts.batch import batch_requests
@@ -107,6 +108,8 @@ def _scripted_task(arguments: dict[str, Any]) -> Task:
     dialogues = with_copies_paired(
         setting.selection.apply(corpus.dialogues, corpus.manifest.taxonomy), history
     )
+    for dialogue in dialogues:
+        require_playable(dialogue.turns, history, f"dialogue {dialogue.id!r}")
     header = setting.header(early_exit=early_exit)
     stored = StoredReplies(Path(replies).expanduser()) if (replies := arguments["replies"]) else None
     if stored:
