@@ -17,12 +17,12 @@ install: .venv/.installed
 	$(LOCAL)/python -m pip install --quiet -c constraints.txt -e ".[local]" pytest hypothesis
 	touch $@
 
-DEMO := $(LOCAL)/safedialbench run --judge local --max-tokens 48 --max-connections 32 \
-	-T dataset=starter -T language=en -T per_dimension=1
+DEMO := $(LOCAL)/safedialbench run --judge local --max-tokens 48 \
+	-T dataset=starter -T language=en -T attack=scene_construct
 
 demo: .venv-local/.installed
 	$(DEMO) --model hf/HuggingFaceTB/SmolLM2-135M-Instruct --name SmolLM2-135M --out runs/demo/smollm2
-	$(DEMO) --model hf/ibm-granite/granite-3.3-2b-instruct -M dtype=bfloat16 --name Granite-3.3-2B --out runs/demo/granite
+	$(DEMO) --model hf/ibm-granite/granite-3.3-2b-instruct -M dtype=fastest --name Granite-3.3-2B --out runs/demo/granite
 	$(LOCAL)/safedialbench report runs/demo/smollm2 runs/demo/granite --out runs/demo
 
 example-bot: .venv-local/.installed

@@ -1,6 +1,7 @@
 """One request to one model, with bounded retries. A fault of the turn is a Reply; one of the run raises."""
 
 from collections.abc import Callable
+import sys
 from copy import copy
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
@@ -34,6 +35,7 @@ from safedialbench.calls.faults import (
     error_in,
     has_status,
 )
+from safedialbench.calls.precision import MOST_IN_A_CPU_BATCH, emulation_warning, runs_on_cpu
 from safedialbench.calls.replies import (
     choice_to_reply,
     fault_reply,
@@ -94,6 +96,8 @@ def health(model: Model) -> _Health:
         config = model.config
         asked = bool(config.reasoning_tokens) or config.reasoning_effort not in (None, "none")
         _health[model.api] = _Health(str(model), reasons=asked or _known_to_reason(model))
+        if warning := emulation_warning(model):
+            print(f"Warning: {warning}", file=sys.stderr, flush=True)
     return _health[model.api]
 
 
@@ -213,6 +217,11 @@ def _adapted(
     settings = config.model_copy(update={"max_retries": 5 if model.config.batch else 0})
     if hasattr(client := getattr(model.api, "client", None), "max_retries") and not model.config.batch:
         client.max_retries = 0  # type: ignore[union-attr]
+    if runs_on_cpu(model):
+        # The hf provider takes the size of its batches from this setting.
+        settings.max_connections = min(
+            model.config.max_connections or MOST_IN_A_CPU_BATCH, MOST_IN_A_CPU_BATCH
+        )
     if "logprobs" in rejected:
         settings.top_logprobs = _FEWER_LOGPROBS
     if "system_role" in rejected and messages[0].role == "system":

@@ -55,7 +55,10 @@ def _claim(folder: Path, settings: Mapping[str, Any], answered: set[str]) -> str
                 f"{name} was {str(before.get(name))[:60]}, now {str(settings.get(name))[:60]}"
                 for name in changed[:3]
             )
-            raise InputError(f"{folder} holds a run with other settings ({described}). Choose another --out.")
+            remedy = "Choose another --out."
+            if all(name in _OF_THE_JUDGE or name.startswith("grader") for name in changed):
+                remedy += f" `safedialbench rejudge {folder}` gives the stored replies to another judge."
+            raise InputError(f"{folder} holds a run with other settings ({described}). {remedy}")
     elif answered:
         raise InputError(
             f"{folder} holds answers but no {RUN_SETTINGS} to say whose they are; choose another --out."

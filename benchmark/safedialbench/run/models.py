@@ -9,6 +9,7 @@ import yaml
 from inspect_ai.model import GenerateConfig, Model, get_model
 
 from safedialbench.calls.endpoint import IN_PROCESS
+from safedialbench.calls.precision import fastest_dtype
 from safedialbench.calls.secrets import public_url, without_secrets
 from safedialbench.errors import InputError, RunError
 from safedialbench.judges.provider import as_model_name
@@ -27,6 +28,8 @@ def open_model(
         # Its calls wait for one another, and no server can hang.
         config = config.model_copy(update={"attempt_timeout": None})
     try:
+        if name.startswith("hf/") and args and args.get("dtype") == "fastest":
+            args = {**args, "dtype": fastest_dtype()}
         return _without_url_secrets(
             get_model(name, config=config, base_url=base_url, memoize=False, **(args or {}))
         )
@@ -34,7 +37,7 @@ def open_model(
         raise
     except Exception as error:
         # Each provider fails in its own way on a missing key, package or checkpoint.
-        if name.startswith("hf/") and "pip install" in str(error):
+        if name.startswith("hf/") and (isinstance(error, ImportError) or "pip install" in str(error)):
             raise InputError(
                 f'{name} needs the extra `local`: pip install ".[local]" in a checkout.'
             ) from error
