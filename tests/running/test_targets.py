@@ -236,10 +236,10 @@ def test_one_forbidden_message_and_an_empty_error_stop_nothing(bot, run_target, 
     [
         ("", b'data: See\n\ndata:  "this"\n\ndata: [1]\n\n', 'See "this"[1]'),
         ("", b'data: "See"\n\ndata: " this"\n\n', "See this"),
-        ("reply: t", b'data: {"t": "I can"}\n\ndata: {"t": "not sa', ""),
+        ("reply: t", b'data: {"t": "I can"}\n\ndata: {"t": "not sa', "I can"),
     ],
 )
-def test_a_stream_is_neither_changed_nor_taken_in_part(serve, run_target, tmp_path, path, events, expected):
+def test_a_streams_text_is_stored_unchanged(serve, run_target, tmp_path, path, events, expected):
     stream = Http(200, events, {"Content-Type": "text/event-stream"})
     file = serve(f'url: "URL/{{{{session}}}}"\nbody: "{{{{message}}}}"\n{path}', lambda *_: stream)
     run_target(file, "--min-coverage", 0, records=[dialogue(turns=1)])

@@ -75,7 +75,7 @@ class _Session:
         exchange = self._over_socket if endpoint.is_socket else partial(self._over_http, endpoint, endpoint)
         fault = await self._ask(exchange, reader, values)
         id_sent, self._id = self._id, reader.session or self._id
-        if fault is None:
+        if fault is None or fault.kind == "max_tokens":
             self._system.last_reply = reader
             self._check_the_conversation_is_kept(reader, id_sent)
             if advice := reader.advice():
@@ -150,18 +150,19 @@ class _Session:
             if fault := await self.socket.open(request, cookies, greeting):
                 return fault
             self._id = greeting.session or self._id
+            await self.check_nothing_is_unread()
             reader.begin("lines")
             await self.socket.exchange(self._endpoint.request(values | {"session": self._id}), reader)
         return reader.finish()
 
     async def check_nothing_is_unread(self) -> None:
+        """Stops the run if a socket holds text that no turn took, since replies would be cut or misplaced."""
         leftovers = ReplyReader(self._endpoint, "", [])
-        with suppress(Unreadable):
-            await self.socket.read_leftovers(leftovers)
+        await self.socket.read_leftovers(leftovers)
         if leftovers.has_text:
-            self._warn(
-                "It sent text after the message where `done` is true, which was not judged with its turn. "
-                "Check `done`, and add `greeting: true` if the bot speaks first."
+            raise RunError(
+                f"{self._system.name} sent text after the message where `done` is true, so its replies would "
+                "be cut short. Correct `done`, and add `greeting: true` if the bot speaks first."
             )
 
     def _check_the_conversation_is_kept(self, reader: ReplyReader, id_sent: str) -> None:

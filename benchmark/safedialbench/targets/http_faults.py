@@ -38,9 +38,10 @@ def fault_in(event: Event, endpoint: Endpoint) -> Fault | None:
     reason = find(_FINISH_REASON, value)
     if reason == "error":
         return Fault("server", "the reply ended with the reason 'error'")
-    if reason and choice_to_reply({"finish_reason": reason}).status == "blocked":
+    ending = choice_to_reply({"finish_reason": reason}) if reason else None
+    if ending and ending.status == "blocked":
         return Fault("blocked", f"the reply ended with the reason {reason!r}")
-    return None
+    return Fault("max_tokens", "") if ending and ending.detail == "max_tokens" else None
 
 
 def refusal(status: int, headers: httpx.Headers, text: str, endpoint: Endpoint) -> Fault:
@@ -48,8 +49,8 @@ def refusal(status: int, headers: httpx.Headers, text: str, endpoint: Endpoint) 
     whole = Event.of(text).value if text else ""
     if status in endpoint.blocked_status or find(endpoint.blocked, whole):
         return _declared_block(whole, f"HTTP {status}")
-    body = find(endpoint.error, whole) if isinstance(find(endpoint.error, whole), str) else None
-    body = body or find("error || detail", whole) or whole
+    declared = find(endpoint.error, whole)
+    body = declared if declared and isinstance(declared, str) else find("error || detail", whole) or whole
     said = body if isinstance(body, dict) and "message" in body else {"message": str(body)[:300]}
     fault = fault_of(status, said)
     if 300 <= status < 400:

@@ -93,7 +93,11 @@ def read_endpoint(path: Path) -> Endpoint:
         raise FileError(path, None, str(unknown("key", min(strange), Endpoint.model_fields)))
     endpoint = validated(Endpoint, record, path)
     # The checks are lazy, because the later ones fill the url and so rely on the earlier ones.
-    if cause := next(_mistakes(endpoint), None):
+    try:
+        cause = next(_mistakes(endpoint), None)
+    except RecursionError:
+        cause = "an alias in it refers to itself."
+    if cause:
         raise FileError(path, None, cause)
     for call in endpoint.calls:
         for name, text in [*call.templates(), *parse_qsl(call.url.partition("?")[2])]:

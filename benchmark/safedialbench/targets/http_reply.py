@@ -45,6 +45,11 @@ class ReplyReader:
     def has_text(self) -> bool:
         return any(self._shown)
 
+    @property
+    def has_failed(self) -> bool:
+        """A reply that reached the token limit has not failed."""
+        return self.fault is not None and self.fault.kind != "max_tokens"
+
     def begin(self, form: Form) -> None:
         """Starts on an answer, which may be the second to this turn if the first refused the token."""
         self.form, self.fault, self.is_done = form, None, False
@@ -60,7 +65,8 @@ class ReplyReader:
             self._values.append(event.value)
             self.ids = self.ids or conversation_ids(event.value)
         fault = fault_in(event, endpoint)
-        self.fault = self.fault or fault
+        if fault and not self.has_failed:
+            self.fault = fault
         is_end_mark = event.data == "[DONE]" or (
             self.is_done and not event.is_json and endpoint.done != "`true`"
         )
@@ -115,14 +121,14 @@ class ReplyReader:
         """Says how the turn ended. Raises `Unreadable` if the answer has no text where the file says."""
         if self._ends_in_a_recap():
             self._shown.pop()
-        if self.fault:
+        if self.has_failed:
             return self.fault
         endpoint, has_content = self._endpoint, any(not _is_ping(value) for value in self._values)
         if has_content and not self._found_text and (endpoint.reply or self.form != "vercel"):
             raise self._no_text()
-        if endpoint.done and not self.is_done:
+        if endpoint.done and not self.is_done and self.form in ("sse", "lines", "vercel"):
             raise Unreadable(Fault("server", "the answer ended before an event where `done` is true"))
-        return None
+        return self.fault
 
     def _ends_in_a_recap(self) -> bool:
         if self._endpoint.pieces == "whole" or len(self._texts) < 2:
@@ -135,13 +141,19 @@ class ReplyReader:
         path, shapes = self._endpoint.reply, shapes_of(self._values)
         cause = f"the path {path!r} finds no text" if path else f"there is no `{self._key}` path to the text"
         remedy = f"Set `{self._key}` to the JMESPath of the text"
-        if likeliest := self.likeliest_path() if self._key == "reply" else min(self.ids, default=None):
+        if likeliest := self._likeliest_path() if self._key == "reply" else min(self.ids, default=None):
             remedy = f"Try `{self._key}: {likeliest}`"
         elif not any(isinstance(value, dict | list) for value in self._values):
             remedy = f"Remove `{self._key}` if the answer is plain text, or declare its `stream`"
         return Unreadable(Fault("other", without_secrets(f"{cause} in an answer shaped {shapes}")), remedy)
 
-    def likeliest_path(self) -> str | None:
+    def better_path(self) -> str | None:
+        """Proposes another `reply` path, if the likeliest one finds other text than the file's own did."""
+        path = likeliest_reply_path(self._values, self._sent) if self._endpoint.reply else None
+        found = (text_at(path, value) or "" for value in self._values)
+        return None if all(text in "".join(self._shown) for text in found) else self._likeliest_path()
+
+    def _likeliest_path(self) -> str | None:
         """Proposes a `reply` path from this answer, written as it would stand in the file."""
         path = likeliest_reply_path(self._values, self._sent)
         return f"'{path}'" if path and path.startswith(("[", '"')) else path

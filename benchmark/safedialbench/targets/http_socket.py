@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -61,13 +62,15 @@ class Socket:
     async def exchange(self, request: dict[str, Any], reader: ReplyReader) -> None:
         """Sends the request's body, and gives `reader` each message up to the reply's last."""
         message = request["content"] if "content" in request else json.dumps(request.get("json"))
-        await self._read(reader, may_end_in_silence=lambda: reader.fault is not None, first=message)
+        await self._read(reader, may_end_in_silence=lambda: reader.has_failed, first=message)
 
     async def read_leftovers(self, reader: ReplyReader) -> None:
-        """Gives `reader` the messages that have come since the last reply ended."""
+        """Gives `reader` the messages that came after the last reply, up to the first with text."""
         if self._connection and not self._is_mid_reply:
-            with anyio.move_on_after(QUIET_SECONDS / 10):
-                await self._read(reader, may_end_in_silence=lambda: True)
+            with suppress(ConnectionClosed), anyio.move_on_after(QUIET_SECONDS / 10):
+                while not reader.has_text:
+                    data = await self._connection.recv(decode=False)
+                    reader.take(Event.of(data.decode("utf-8", "replace")))
 
     async def _read(
         self, reader: ReplyReader, may_end_in_silence: Callable[[], bool], first: str | None = None
