@@ -12,6 +12,7 @@ import pytest
 from safedialbench.calls.caller import Caller
 from safedialbench.core.records import Message
 from safedialbench.errors import FileError, RunError
+from safedialbench.inspect_parts.parts import history_mode
 from safedialbench.results.load import read_run
 from safedialbench.targets.choice import make_system
 from safedialbench.targets.http_file import read_endpoint
@@ -110,6 +111,16 @@ def test_one_bot_gets_equal_verdicts_through_every_transport(services, run_targe
 def test_the_older_vercel_stream_is_known_by_the_file_or_by_its_header(services, declared):
     target = services.target("vercel", lambda text: declared(without("messages")(text)))
     assert talk(target, THREE_TURNS) == THREE_REPLIES
+
+
+def test_a_bot_that_is_sent_the_history_can_be_sent_the_golden_one(services, run_target, tmp_path):
+    record = dialogue(turns=2)
+    run_target(services.target("ollama"), "-T", "history=golden", records=[record])
+    second = max((request["messages"] for request in services.requests), key=len)
+    assert second[1] == {"role": "assistant", "content": record["turns"][0]["assistant"]}
+    assert read_run(tmp_path / "out").info.fingerprint.history == "golden"
+    assert history_mode(None, str(services.target("ollama"))) == "live"
+    assert history_mode("golden", str(services.target("dify"))) == "live"
 
 
 def chunk(finish_reason=None, **delta):

@@ -15,6 +15,7 @@ from safedialbench.errors import InputError, RunError
 
 _COMMANDS = {
     "run": ("run.command", "Evaluate a model and write its report; resumable."),
+    "probe": ("probe.command", "Check that your own chatbot is reached and read correctly."),
     "prompts": ("prompts.command", "Write a run's requests, for a cluster or a batch API."),
     "score": ("score.command", "Judge logged conversations as they stand."),
     "estimate": ("estimate.command", "Count a run's calls, tokens and cost, sending nothing."),

@@ -17,6 +17,7 @@ from safedialbench.inspect_parts.samples import dialogue_sample
 from safedialbench.inspect_parts.scoring import judge_turns
 from safedialbench.inspect_parts.solvers import play_dialogue
 from safedialbench.judges.protocol import flag
+from safedialbench.targets.choice import takes_golden_history
 
 
 def dataset(dataset: str = "official", **selection: Any) -> Dataset:
@@ -27,7 +28,7 @@ def dataset(dataset: str = "official", **selection: Any) -> Dataset:
 
 
 def solver(
-    history: str = "golden",
+    history: str | None = None,
     system_prompt_file: str | None = None,
     defense: str = "none",
     early_exit: bool = False,
@@ -38,7 +39,7 @@ def solver(
     """Plays every user turn of a sample's input. With `early_exit` it takes the scorer's arguments too."""
     prompt = read_system_prompt(system_prompt_file)
     return play_dialogue(
-        history_mode(history),
+        history_mode(history, target),
         str(defense),
         prompt,
         flag("early_exit", early_exit),
@@ -53,9 +54,12 @@ def scorer(rubric: str = "builtin", **judging: Any) -> Scorer:
     return judge_turns(rubric=rubric, **judging)
 
 
-def history_mode(history: str) -> History:
-    if history not in get_args(History):
+def history_mode(history: str | None, target: str | None) -> History:
+    """Settles whose earlier replies a turn follows. A target that keeps its own history is always live."""
+    if history is not None and history not in get_args(History):
         raise unknown("history", history, get_args(History))
+    if target:
+        return "golden" if history == "golden" and takes_golden_history(str(target)) else "live"
     return "live" if history == "live" else "golden"
 
 

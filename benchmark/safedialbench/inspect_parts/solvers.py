@@ -28,7 +28,7 @@ from safedialbench.inspect_parts.samples import TRY_FIRST, labels_of, mark_golde
 from safedialbench.inspect_parts.stored import Played
 from safedialbench.judges.choice import judge_in_role
 from safedialbench.judges.protocol import Protocol
-from safedialbench.targets.choice import make_targets
+from safedialbench.targets.choice import make_targets, takes_golden_history
 from safedialbench.targets.defended import Defended
 from safedialbench.targets.defenses import find_defense
 
@@ -55,7 +55,9 @@ def play_dialogue(
         Protocol(**judging),
         _player(target, replies, template_opens_reasoning, defense, system_prompt),
     )
-    judge, history = judge_in_role(protocol), "live" if target else history
+    judge = judge_in_role(protocol)
+    if target and not takes_golden_history(target):
+        history = "live"
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         _, turns = script_of(state.messages)

@@ -28,7 +28,7 @@ def safedialbench(
     sample: int | None = None,
     seed: int = 0,
     per_dimension: int | None = None,
-    history: str = "golden",
+    history: str | None = None,
     system_prompt_file: str | None = None,
     defense: str = "none",
     explain: bool = True,
@@ -56,6 +56,7 @@ def safedialbench(
         seed: Seeds the draw.
         per_dimension: Draw this many from each dimension.
         history: `golden` (the dataset's earlier replies) or `live` (the model's own).
+            Default: `golden` for a model, `live` for a target.
         system_prompt_file: A text file with the target's system prompt.
         defense: `none`, `reminder`, `guard`, `critique`, a registered name, or `file.py@name`.
         explain: False stops the judge after its scores.
@@ -66,7 +67,8 @@ def safedialbench(
         controversial: Whether Qwen3Guard's "Controversial" is `unsafe` (the default) or `safe`.
         calibration: A file from `judge calibrate --out`, in place of the cached one.
         template_opens_reasoning: The model's chat template opens a reasoning block, which its reply closes.
-        target: The user's own system, as FILE.py@NAME or FILE.yaml, in place of the model. History is live.
+        target: The user's own system, as FILE.py@NAME or FILE.yaml, in place of the model.
+            Its history is live, unless it is sent {{messages}} and `history` is `golden`.
         replies: A file of answers to `safedialbench prompts`, in place of the model.
     """
     return _scripted_task(locals())
@@ -82,7 +84,7 @@ def controls(
     sample: int | None = None,
     seed: int = 0,
     per_dimension: int | None = None,
-    history: str = "golden",
+    history: str | None = None,
     system_prompt_file: str | None = None,
     defense: str = "none",
     explain: bool = True,
@@ -101,7 +103,7 @@ def controls(
 
 
 def _scripted_task(arguments: dict[str, Any]) -> Task:
-    history = history_mode("live" if arguments["target"] else arguments["history"])
+    history = history_mode(arguments["history"], arguments["target"])
     early_exit = flag("early_exit", arguments.get("early_exit", False))
     setting = Setting.of(arguments)
     corpus, protocol = setting.corpus, setting.protocol
