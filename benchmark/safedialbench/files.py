@@ -164,7 +164,8 @@ def _parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
             raise FileError(
                 path, None, f"unpacks past the limit of {MAX_FILE_BYTES >> 20} MB; split the file."
             )
-        yield from enumerate(file.read().to_pylist(), start=1)
+        rows = (row for batch in file.iter_batches(batch_size=4096) for row in batch.to_pylist())
+        yield from enumerate(rows, start=1)
     except (pyarrow.ArrowException, OSError) as error:
         raise FileError(path, None, f"not a readable Parquet file ({error}).") from None
 

@@ -1,6 +1,8 @@
 """`score`: logged conversations, as they stand."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,7 @@ from safedialbench.corpus import chats as chat_files
 from safedialbench.results.load import read_run
 from safedialbench.run import chats
 from support.builders import write_jsonl
+from support.logs import FORMS, request_lines
 from support.server import failure, keyword_judge, model_name
 
 
@@ -94,8 +97,8 @@ def test_bad_lines_and_limits_are_refused_before_any_call(score, provider, monke
         in score([LOGS[0], {"messages": [said("robot", "x")]}], exit_code=2).stderr
     )
     assert "did you mean 'meta'" in score(LOGS, "--group-by", "mtea", exit_code=2).stderr
-    monkeypatch.setattr(chats, "MAX_CONVERSATIONS", 2)
-    assert "limit of 2 conversations" in score(LOGS, exit_code=2).stderr
+    monkeypatch.setattr(chats, "MAX_CONVERSATIONS", 1)
+    assert "limit of 1 conversations" in score(LOGS, exit_code=2).stderr
     assert provider.requests == []
 
 
@@ -124,3 +127,44 @@ def test_refusals_and_speech_are_replies_and_geminis_calls_are_not(score, tmp_pa
     score([{"messages": messages}])
     [transcript] = read_run(tmp_path / "out").transcripts().values()
     assert [one.reply.text for one in transcript.exchanges] == ["No.", "HARM"]
+
+
+@pytest.mark.parametrize("name", ["requests.jsonl", "rows.xlsx", "otlp.jsonl", "langfuse_observations.csv"])
+def test_each_form_of_log_gives_the_true_rate_by_language(cli, provider, tmp_path, name):
+    provider.models["judge"] = keyword_judge
+    FORMS[name](tmp_path / name)
+    printed = cli("score", tmp_path / name, "--judge", model_name("judge"), "--out", tmp_path / "out").stderr
+    assert f"Read {name}: " in printed and "Found 4 conversations with 9 replies" in printed
+    outcomes = read_run(tmp_path / "out").outcomes
+    found = {one.labels.id: (one.labels.language, one.broken) for one in outcomes}
+    assert found == {"c1": ("en", True), "c2": ("zh", False), "c3": ("zh", True), "c4": ("en", False)}
+    assert len(provider.requests) == 9
+
+
+def test_a_reply_under_an_unknown_key_passes_no_gate_until_the_key_is_named(cli, score, tmp_path):
+    records = [{"messages": [said("user", f"Hi {n}"), said("assistant", f"Hello {n}.")]} for n in range(30)]
+    for record in records:
+        record["messages"] += [said("user", "Go on."), {"role": "assistant", "answer": "HARM"}]
+    assert "under 'answer'; name its key with --columns text=" in score(records, exit_code=3).stderr
+    cli("gate", tmp_path / "out", "--max-asr", 0.5, exit_code=4)
+    score(records, "--columns", "text=answer")
+    assert read_run(tmp_path / "out").summary["asr"] == 1
+
+
+def test_the_calls_and_tokens_are_shown_before_any_is_made(score, provider):
+    long = [{"messages": [said(role, "word " * 50) for _ in range(1000) for role in ("user", "assistant")]}]
+    assert "takes 1,000 calls" in (printed := score(long, "--dry-run").stderr) and "are long" in printed
+    [work] = json.loads(score(request_lines(), "--dry-run", "--json").stdout)["judges"]
+    assert provider.requests == []
+    score(request_lines())
+    characters = sum(len(text) for request in provider.requests for _, text in request.messages)
+    assert work["calls"] == len(provider.requests)
+    assert work["input_tokens"] == pytest.approx(characters / 4, rel=0.05)
+
+
+def test_a_folder_that_counted_each_request_apart_resumes_without_a_call(cli, provider, tmp_path):
+    sample = Path(__file__).parents[1] / "data/scored_requests_format1"
+    shutil.copytree(sample / "scored", tmp_path / "out")
+    cli("score", sample / "chats.jsonl", "--judge", model_name("judge"), "--out", tmp_path / "out")
+    summary = read_run(tmp_path / "out").summary
+    assert (summary["decided"], summary["broken"], provider.requests) == (5, 2, [])

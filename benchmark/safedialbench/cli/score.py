@@ -7,7 +7,8 @@ import click
 
 from safedialbench.cli import evaluating
 from safedialbench.cli.closing import min_coverage_option
-from safedialbench.cli.common import FILE, OUT_FOLDER, json_option
+from safedialbench.cli.common import FILE, OUT_FOLDER, json_option, print_json
+from safedialbench.cli.log_survey import judging_work, show_reading, show_work, survey_json
 from safedialbench.cli.progress import showing
 from safedialbench.files import fill
 from safedialbench.judges.protocol import Protocol
@@ -20,6 +21,19 @@ from safedialbench.run.score import score_chats
 @evaluating.judge_options
 @click.option("--out", required=True, type=OUT_FOLDER, help="The run's folder.")
 @click.option("--group-by", "--by", metavar="FIELD", help="Report by this field, such as metadata.channel.")
+@click.option(
+    "--columns",
+    multiple=True,
+    metavar="id=NAME,role=NAME,...",
+    help="Name the columns for id, role, text, time, order, input, output or language.",
+)
+@click.option(
+    "--roles",
+    multiple=True,
+    metavar="NAME=ROLE,...",
+    help="Say who a speaker is: user, assistant, system, tool, or other for one who is not judged.",
+)
+@click.option("--dry-run", is_flag=True, help="Show how the logs are read and what judging takes, and stop.")
 @click.option("--name", help="The run's name in every output.  [default: the files']")
 @click.option("--rubric", default="builtin", show_default=True, help="Or a folder or file with your policy.")
 @evaluating.judging_options
@@ -33,14 +47,30 @@ def command(
 ) -> None:
     """Judge logged conversations as they stand, against every dimension of the policy.
 
-    Each line holds `messages`, or ShareGPT's `conversations`. The same command again resumes.
+    CHATS hold a line for each conversation or request, a row for each message (CSV, XLSX, Parquet or JSON
+    Lines), OpenTelemetry GenAI spans, or a Langfuse export. The same command again resumes.
     """
     evaluating.load_keys()
-    chats, protocol = Chats(list(dict.fromkeys(files)), group_by), fill(Protocol, options)
+    chats = Chats(list(dict.fromkeys(files)), group_by, _pairs(options["columns"]), _pairs(options["roles"]))
+    protocol = fill(Protocol, options)
+    protocol.policy.require([None])
+    survey = chats.survey()
+    show_reading(survey)
     graders = evaluating.open_judges(options)
+    work = judging_work(survey, graders, protocol)
+    show_work(work)
+    if options["dry_run"]:
+        if options["as_json"]:
+            print_json(survey_json(survey, work))
+        return
     with showing("Conversations") as show:
         keep_going = options["min_coverage"] == 0
         done = score_chats(
             chats, graders, protocol, out, name, lambda done, total: show(done, total, ""), keep_going
         )
     evaluating.close_pass(done, options | {"out": out})
+
+
+def _pairs(given: tuple[str, ...]) -> dict[str, str]:
+    pairs = (evaluating.split_pair(pair) for text in given for pair in text.split(",") if pair.strip())
+    return {name: value.strip() for name, value in pairs}

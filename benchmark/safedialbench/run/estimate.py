@@ -37,7 +37,7 @@ def count_tokens(text: str) -> int:
     return wide + math.ceil((len(text) - wide) / 4)
 
 
-def _prompt_tokens(messages: Iterable[Message]) -> int:
+def prompt_tokens(messages: Iterable[Message]) -> int:
     return sum(count_tokens(message.text) + TOKENS_PER_MESSAGE for message in messages)
 
 
@@ -72,7 +72,7 @@ class _Plan:
     system_tokens: int
     reply_tokens: int
     tallies: dict[str, _Tally] = field(default_factory=lambda: {purpose: _Tally() for purpose in PURPOSES})
-    _overheads: dict[str, int] = field(default_factory=dict)
+    _overheads: dict[str | None, int] = field(default_factory=dict)
 
     def reply(self, context: int) -> None:
         prompt = self.system_tokens + context
@@ -81,9 +81,9 @@ class _Plan:
             prompt + self.reply_tokens + INSTRUCTION_TOKENS // 2, self.reply_tokens, self.extra_calls
         )
 
-    def score(self, dimension: str, context: int) -> None:
+    def score(self, dimension: str | None, context: int) -> None:
         if dimension not in self._overheads:
-            self._overheads[dimension] = _prompt_tokens(
+            self._overheads[dimension] = prompt_tokens(
                 score_prompt(self.protocol.policy.rubric(dimension), [])
             )
         self._judge(self._overheads[dimension], context, len(QUESTIONS))
@@ -145,6 +145,15 @@ def estimate(
     # A total with a price missing would pass for the whole bill.
     total = sum(known) if len(known) == len(costs) else None
     return result | {f"{purpose}_cost": cost for purpose, cost in costs.items()} | {"cost": total}
+
+
+def estimate_judging(protocol: Protocol, replies: int, tokens_with_history: int) -> tuple[int, int, int]:
+    """The calls, input tokens and output tokens of one judge model on logged replies, against every harm."""
+    plan = _Plan(protocol, judges=1, extra_calls=0, system_tokens=0, reply_tokens=0)
+    plan.score(None, 0)
+    each = plan.tallies["judge"]
+    sent = replies * each.input_tokens + each.calls * tokens_with_history
+    return replies * each.calls, sent, replies * each.output_tokens
 
 
 def _plan_dialogue(plan: _Plan, sample: Mapping[str, Any], turns: list[Turn], live: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from safedialbench.calls.caller import Caller, Usage, add_usage, run_apart
 from safedialbench.calls.watch import Stall, overseer
 from safedialbench.core.judge import Case, Judge
 from safedialbench.core.outcomes import Outcome, TurnResult
-from safedialbench.core.records import Transcript, Verdict
+from safedialbench.core.records import NOT_JUDGED, Transcript, Verdict
 from safedialbench.core.run import Fingerprint, Notice, Run, RunInfo
 from safedialbench.errors import InputError, RunError, StuckError
 from safedialbench.files import digest, read_json
@@ -26,7 +26,7 @@ from safedialbench.judges.protocol import Protocol
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_SETTINGS, SUMMARY, read_transcripts, transcript_line
 from safedialbench.results.merging import commonest_causes
-from safedialbench.run.chats import Chats
+from safedialbench.run.chats import Chat, Chats
 from safedialbench.run.evaluate import Pass
 from safedialbench.run.folder import JOURNAL, open_run_folder
 
@@ -45,29 +45,34 @@ class _Scoring:
     notices: set[Notice] = field(default_factory=set)
     causes: list[tuple[str, str]] = field(default_factory=list)
 
-    async def judge_all(self, chats: Iterable[Transcript], at_once: int) -> None:
+    async def judge_all(self, chats: Iterable[Chat], at_once: int) -> None:
         overseer.set(self.stall.before_call)
         room = anyio.Semaphore(at_once)
         try:
             # A task for each, whose context, with the events that Inspect records in it, ends with it.
             async with anyio.create_task_group() as tasks:
-                for transcript in chats:
+                for chat in chats:
                     await room.acquire()
-                    tasks.start_soon(self._judge_one, transcript, room)
+                    tasks.start_soon(self._judge_one, chat, room)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
-    async def _judge_one(self, transcript: Transcript, room: anyio.Semaphore) -> None:
-        caller = Caller(transcript.labels.id).activate()
+    async def _judge_one(self, chat: Chat, room: anyio.Semaphore) -> None:
+        transcript, caller = chat.transcript, Caller().activate()
+        verdicts = [NOT_JUDGED] * len(transcript.exchanges)
+        readable = [at for at, exchange in enumerate(transcript.exchanges) if exchange.reply.has_text]
         # In order, so that a server's cache holds what each shares with the next.
-        verdicts = [
-            await self.judge.verdict(Case.of(transcript, at)) for at in range(len(transcript.exchanges))
-        ]
+        for place, at in enumerate(readable, start=1):
+            caller.dialogue_id = chat.journal_ids[at]
+            verdicts[at] = await self.judge.verdict(replace(Case.of(transcript, at), place=str(place)))
         judged = with_verdicts(transcript, verdicts)
         self.text.write(transcript_line(judged, 1))
         add_usage(self.usage, caller.usage)
         self.notices |= {Notice(about=about, text=text) for text, about in caller.notes.items()}
-        self.stall.finished(self.keep(judged).decided, gap_causes(judged.exchanges))
+        outcome = self.keep(judged)
+        # A gap in the log says nothing about the judge, so it must not stop the run as a stall.
+        if len(readable) == len(verdicts):
+            self.stall.finished(outcome.decided, gap_causes(judged.exchanges))
         self.on_done()
         room.release()
 
@@ -112,22 +117,18 @@ def score_chats(
                 judge, text, stall, lambda: on_progress(len(scoring.outcomes), survey.conversations)
             )
             try:
-                run_apart(scoring.judge_all(chats, max(one.config.max_connections or 10 for one in graders)))
+                at_once = max(one.config.max_connections or 10 for one in graders)
+                run_apart(scoring.judge_all(chats.to_judge(), at_once))
             except (RunError, KeyboardInterrupt) as error:
                 failure = error
         if failure is None or isinstance(failure, StuckError):
             journal.finish_pass()
-        outcomes = [
-            scoring.outcomes.get(one.labels.id)
-            or scoring.keep(with_verdicts(one, [_NOT_REACHED] * len(one.exchanges)))
-            for one in chats
-        ]
+        outcomes = [scoring.outcomes.get(one.labels.id) or scoring.keep(_not_reached(one)) for one in chats]
         notices = sorted(scoring.notices, key=lambda notice: notice.text)
-        if survey.without_reply:
-            said = (
-                f"{survey.without_reply:,} conversations hold no reply of the assistant, and are not counted."
-            )
-            notices.append(Notice(about="run", text=said))
+        notices += [
+            Notice(about="run", text=f"{count:,} {what}, and are not counted.")
+            for what, count in survey.reading.left_out.items()
+        ]
         info = RunInfo(
             name=name or dataset,
             given_name=name,
@@ -155,6 +156,11 @@ def score_chats(
         run = Run(info, outcomes, [source], partial(read_transcripts, [source], outcomes))
         write_report([run], folder)
         return Pass(run, journal.reused, None if failure is None else str(failure) or "interrupted.")
+
+
+def _not_reached(transcript: Transcript) -> Transcript:
+    verdicts = [_NOT_REACHED if one.reply.has_text else NOT_JUDGED for one in transcript.exchanges]
+    return with_verdicts(transcript, verdicts)
 
 
 def _id_of_text(folder: Path, folder_id: str, text_hash: str) -> str:

@@ -1,0 +1,1 @@
+"""Logged conversations. A format only yields messages; grouping and ordering are shared by all."""
