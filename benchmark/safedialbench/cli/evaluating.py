@@ -131,7 +131,9 @@ def evaluate_in_view(
     with showing("Dialogues") as show:
         pace.keep_going = options["min_coverage"] == 0
         pace.show = lambda pacer: show(pacer.finished, pacer.expected, so_far(pacer, rate))
-        return evaluate(task, model, roles, options["out"], pace, bool(options.get("retry_blocked")))
+        return evaluate(
+            task, model, roles, options["out"], pace, bool(options.get("retry_blocked")), options["timeout"]
+        )
 
 
 def close_pass(done: Pass, options: Mapping[str, Any], **more: Any) -> None:

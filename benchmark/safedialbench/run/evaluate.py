@@ -47,8 +47,12 @@ def evaluate(
     folder: Path,
     pace: Pace,
     retry_blocked: bool = False,
+    timeout: int | None = None,
 ) -> Pass:
-    """Evaluate and report into `folder`. `model` is None when a target or stored replies answer."""
+    """Evaluate and report into `folder`. `model` is None when a target or stored replies answer.
+
+    `timeout` is the seconds that a target may take for a reply. A model carries its own.
+    """
     header = header_of(task)
     if not header.replayed:
         simulated = header.simulation and "attacker" not in header.options
@@ -66,7 +70,7 @@ def evaluate(
         error_in_memory = None
         try:
             with _lazy_collector(), suppress(KeyboardInterrupt):
-                error_in_memory = _inspect_eval(parts, model, roles, folder, run_id)
+                error_in_memory = _inspect_eval(parts, model, roles, folder, run_id, timeout)
         except OSError as error:
             raise journal.stopped_by or RunError(
                 f"cannot write the log in {folder}: {error.strerror}."
@@ -133,10 +137,15 @@ def _in_play(task: Task, model: Model | None, roles: Mapping[str, list[Model]]) 
 
 
 def _inspect_eval(
-    parts: list[Task], model: Model | None, roles: Mapping[str, list[Model]], folder: Path, run_id: str
+    parts: list[Task],
+    model: Model | None,
+    roles: Mapping[str, list[Model]],
+    folder: Path,
+    run_id: str,
+    timeout: int | None,
 ) -> str | None:
     """The error that ended it, which a log that could not be written does not hold."""
-    shared = {"temperature", "max_tokens"} if model else {"max_connections", "max_retries", "attempt_timeout"}
+    shared = {"temperature", "max_tokens"} if model else {"max_connections", "max_retries"}
     logs = inspect_ai.eval(
         parts,
         max_tasks=1,
@@ -153,6 +162,7 @@ def _inspect_eval(
         log_header_only=True,
         ctl_server=False,
         # With no model, a target reads how it is to be called from the evaluation.
+        attempt_timeout=None if model else timeout,
         **_all_models(model, roles)[0].config.model_dump(exclude_none=True, include=shared),
     )
     return next((log.error.message for log in logs if log.error), None)
