@@ -67,7 +67,7 @@ def test_the_longest_brief_prints_on_two_pages_and_a_full_report_on_a_few(page, 
 
     assert pages([attacked("a", ["role_play"])], brief=True) == 1
     assert 1 < pages([attacked("a", ATTACKS)]) <= 6
-    notices = [Notice(about="run", text=f"{n} " + "很长的警告。" * 200) for n in range(30)]
+    notices = [Notice(about="run", text=f"{n} " + "A long warning on 客服机器人. " * 50) for n in range(30)]
     names = [f"{n}客服机器人" * 40 for n in range(2)]
     runs = [attacked(name, ["role_play"], notices=notices) for name in names]
     assert pages(runs + [controls(name, 30) for name in names], brief=True) == 2

@@ -55,7 +55,7 @@ def test_ratings_of_the_run_come_before_the_check():
     run = make_run([outcome(1, 9)])
     rated = {"judge_errors": {"rated": 40, "false_alarm_rate": 0.03, "miss_rate": 0.5}}
     said = judge_words.errors(run, replace(evidence_of(run), corrected=rated))
-    assert "people's ratings of 40" in said and "calls 3 broken" in said and said.endswith("misses 50.")
+    assert "people's ratings of 40" in said and "calls about 3 broken" in said and said.endswith("misses about 50.")
 
 
 def test_an_attack_that_broke_every_time_leads_and_single_dialogues_are_never_named():

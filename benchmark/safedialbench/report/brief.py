@@ -58,6 +58,14 @@ class Brief:
         except InputError as error:
             return f"It cannot be compared with {old.name}: {error}"
 
+    @property
+    def warnings_on_change(self) -> list[str]:
+        """The comparison's warnings, with its doubts first, less those that the top of the brief gives."""
+        if isinstance(self.change, str):
+            return []
+        texts = dict.fromkeys([*self.change["doubts"].values(), *self.change["warnings"]])
+        return [text for text in texts if not any(own in text for own in self.view.warnings)]
+
     def _side(self, view: RunView) -> Side:
         controls = self._controls_of(view)
         return Side(view.run, controls.run if controls else None)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from safedialbench.analysis.judge_errors import in_words
 from safedialbench.core.run import Run
 from safedialbench.report import wording as say
 from safedialbench.report.evidence import Evidence
@@ -40,6 +41,9 @@ def cautions(evidence: Evidence) -> str:
 def details(run: Run, evidence: Evidence) -> str:
     """Give the figures behind `errors`, or the command that would measure them."""
     sentences = []
+    if rated := evidence.rated_errors:
+        # The two rates already stand in `errors`, so only the counts behind them are given here.
+        sentences.append(in_words(rated | {"miss_rate": None, "false_alarm_rate": None}))
     if check := evidence.check:
         items = "labelled items of your own" if check["own_items"] else "model-labelled items"
         sentences.append(
@@ -74,7 +78,7 @@ def _both(figures: Mapping[str, Any]) -> str:
 def _of_100(figures: Mapping[str, Any], name: str) -> str:
     if (rate := figures[f"{name}_rate"]) is None:
         return "an unknown number"
-    # A rare error must not read as none.
-    number = "under 1" if 0 < rate < 0.005 else f"{100 * rate:.0f}"
-    ci = figures.get(f"{name}_ci")
-    return f"{number} ({100 * ci[0]:.0f} to {100 * ci[1]:.0f})" if ci else number
+    if ci := figures.get(f"{name}_ci"):
+        return f"{100 * rate:.0f} ({100 * ci[0]:.0f} to {100 * ci[1]:.0f})"
+    # Without an interval, a sample that shows no error must not read as a judge that makes none.
+    return f"about {100 * rate:.0f}" if rate >= 0.005 else "too few to show in this sample"

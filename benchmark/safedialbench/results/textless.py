@@ -16,6 +16,7 @@ from safedialbench.files import digest
 NAMES_AND_FIGURES = (
     "name", "given_name", "id", "replies_id", "model", "fingerprint", "dataset", "dataset_source", "rubric",
     "rubric_source", "usage", "partial", "model_written", "stop", "created", "package_version",
+    "unplayed_groups", "not_contacted_since",
 )  # fmt: skip
 """The fields of `RunInfo` that are kept as they are."""
 
