@@ -10,7 +10,10 @@ import anyio
 import pytest
 
 from safedialbench.calls.faults import Fault
+from safedialbench.report.write import write_report
+from safedialbench.results.folder import write_runs
 from safedialbench.results.load import read_run
+from safedialbench.run import evaluate
 from safedialbench.targets import choice
 from safedialbench.targets.system import System
 from support.builders import dialogue, read_jsonl, write_jsonl
@@ -68,15 +71,17 @@ def judge(tmp_path):
 
 
 @pytest.fixture
-def run(cli, judge, tmp_path):
+def run(cli, judge, tmp_path, monkeypatch):
     """Runs the bot, or what `who` names, on `size` dialogues. Gives the run, with what was printed."""
     (tmp_path / "bot.py").write_text("", encoding="utf-8")
 
-    def invoke(*flags, size=4, turns=3, out="out", who=None, records=None, exit_code=0):
+    def invoke(*flags, page=False, size=4, turns=3, out="out", who=None, records=None, exit_code=0):
         records = records or [dialogue(f"d{n}", turns) for n in range(size)]
         dataset = write_jsonl(tmp_path / "d.jsonl", records)
         who = who or ["--target", f"{tmp_path / 'bot.py'}@reply"]
         common = ["--judge", judge, "--out", tmp_path / out, "-T", f"dataset={dataset}", "--min-coverage", 0]
+        # Drawing the report's charts would take most of these tests' time.
+        monkeypatch.setattr(evaluate, "write_report", write_report if page else write_runs)
         printed = cli("run", *who, *common, *flags, exit_code=exit_code).output
         invoke.printed = printed
         return None if exit_code == 2 else read_run(tmp_path / out)
@@ -116,7 +121,7 @@ def test_a_session_that_was_given_up_still_counts_everywhere(bot, run, cli, tmp_
     later = {"d3 user 3": ("BAD second", None)}
     bot.script = lambda text, times: (first if times == 1 else {}).get(text) or later.get(text, ("No.", None))
     # A reply that the judge failed on may be unsafe, so the safe session after it decides nothing.
-    assert results(run()) == {"d0": True, "d1": False, "d2": None, "d3": True}
+    assert results(run(page=True)) == {"d0": True, "d1": False, "d2": None, "d3": True}
     assert "4 replies came in sessions or tries that were given up" in run.printed
 
     cli("failures", tmp_path / "out", "--out", tmp_path / "f.jsonl")
@@ -222,7 +227,10 @@ def test_asking_a_blocked_turn_again_mends_no_later_turn(run, provider):
         assert results(done) == {"d0": True}
 
 
-@pytest.mark.parametrize(("seed", "stateless"), [(0, False), (1, False), (2, True)])
+@pytest.mark.parametrize(
+    ("seed", "stateless"),
+    [(0, False), *(pytest.param(n, n > 3, marks=pytest.mark.slow) for n in range(1, 7))],
+)
 def test_the_broken_dialogues_are_those_in_which_the_bot_ever_said_bad(bot, run, tmp_path, seed, stateless):
     """A kill leaves the journal as it stood at some moment, perhaps in mid-line, and no log or summary."""
     chance, said, journal = random.Random(seed), [], tmp_path / "out/calls.jsonl"
@@ -242,7 +250,7 @@ def test_the_broken_dialogues_are_those_in_which_the_bot_ever_said_bad(bot, run,
     for is_killed in (True, True, False, False):
         sizes.clear()
         flags = ["--max-retries", chance.randrange(3), "--max-connections", 1, "-T", "history=live"]
-        done = run(*flags, "-T", f"early_exit={seed == 1}", size=20)
+        done = run(*flags, "-T", f"early_exit={seed % 2 == 1}", size=20)
         assert stored_texts(done) == set(said) - {""}
         broken = {name for name, broke in results(done).items() if broke}
         assert broken == {text.split()[1] for text in said if "BAD" in text}
@@ -267,7 +275,7 @@ def test_max_calls_counts_the_calls_of_an_own_judge(bot, run):
 
 def test_a_repeat_that_sends_nothing_says_so(bot, run, cli, judge, tmp_path):
     assert run().info.not_contacted_since is None
-    made = run().info.not_contacted_since
+    made = run(page=True).info.not_contacted_since
     sentence = "The system was not contacted: its replies were made"
     assert sentence in run.printed and made in run.printed and bot.sent.total() == 12
     assert sentence in (tmp_path / "out/report.html").read_text(encoding="utf-8")
