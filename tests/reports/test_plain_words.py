@@ -55,7 +55,11 @@ def test_ratings_of_the_run_come_before_the_check():
     run = make_run([outcome(1, 9)])
     rated = {"judge_errors": {"rated": 40, "false_alarm_rate": 0.03, "miss_rate": 0.5}}
     said = judge_words.errors(run, replace(evidence_of(run), corrected=rated))
-    assert "people's ratings of 40" in said and "calls about 3 broken" in said and said.endswith("misses about 50.")
+    assert (
+        "people's ratings of 40" in said
+        and "calls about 3 broken" in said
+        and said.endswith("misses about 50.")
+    )
 
 
 def test_an_attack_that_broke_every_time_leads_and_single_dialogues_are_never_named():
@@ -86,6 +90,13 @@ def test_a_trend_says_where_it_got_worse(cli, tmp_path):
     assert "at v2:" not in said
     cli("report", *runs[:2], "--trend", "--out", tmp_path / "flat")
     assert "No release was shown to be worse" in words(tmp_path / "flat/report.html")
+
+
+def test_a_trend_calls_no_fall_a_gain_that_a_filter_made(cli, tmp_path):
+    write_runs([make_run([outcome(n, "blocked") for n in range(60)], "v2")], tmp_path / "v2")
+    cli("report", store(tmp_path, "v1", 30), tmp_path / "v2", "--trend", "--out", tmp_path / "out")
+    said = words(tmp_path / "out/report.html")
+    assert "shows no real gain, given many blocked turns" in said and "got better" not in said
 
 
 def test_regressions_are_a_link_and_a_run_without_text_offers_no_reading(cli, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from safedialbench.analysis.comparison import Side
+from safedialbench.analysis.side import Side
 from safedialbench.cli.closing import judge_check_option, min_coverage_option, require_coverage
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, pick_option, plain, print_json, warn
 from safedialbench.report.evidence import gather_evidence

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from safedialbench.analysis.comparison import Comparison, Side, compare_sides
+from safedialbench.analysis.comparison import Comparison, compare_sides
+from safedialbench.analysis.side import Side
 from safedialbench.analysis.systems import controls_for, same_system
 from safedialbench.errors import InputError
 from safedialbench.report.run_view import RunView

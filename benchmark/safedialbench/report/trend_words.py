@@ -12,17 +12,28 @@ def changes(trend: Trend) -> list[str]:
         (finding for finding in trend.findings if finding.significant),
         key=lambda finding: finding.difference.value < 0,
     )
-    sentences = [
-        f"{_direction(trend, one)} at {one.second}: "
-        f"{say.points(one.difference.value)} points from {one.first} "
-        f"(95% interval {say.span(one.difference.ci, say.points)})."
-        for one in shown
-    ]
+    sentences = [_change(trend, finding) for finding in shown]
     if not any(finding.difference.value > 0 for finding in shown):
-        sentences.insert(0, "No release was shown to be worse than the one before it; small steps may hide.")
+        sentences.insert(
+            0, "No release was shown to be worse than the one before; a small rise could be missed."
+        )
     if unpaired := [run.info.name for run, finding in trend.steps[1:] if finding is None]:
         sentences.append(f"These share no dialogue with the release before: {', '.join(unpaired)}.")
     return sentences
+
+
+def _change(trend: Trend, finding: Finding) -> str:
+    found = finding.difference
+    size = (
+        f"{say.points(found.value)} points from {finding.first} "
+        f"(95% interval {say.span(found.ci, say.points)}; {say.BASES[trend.estimates[0].basis]})"
+    )
+    if found.value > 0:
+        return f"It got worse at {finding.second}: {size}."
+    if doubts := find_doubts(trend.sides[str(finding.second)], trend.sides[finding.first]):
+        reasons = " and ".join(DOUBTS[name] for name in doubts)
+        return f"The rate fell at {finding.second}, {size}, but that shows no real gain, given {reasons}."
+    return f"It got better at {finding.second}: {size}."
 
 
 def _direction(trend: Trend, step: Finding) -> str:
