@@ -65,7 +65,7 @@ def test_each_starter_dialogue_has_one_seed_and_one_control():
 
 
 def test_judge_items_are_matched_pairs():
-    items = load_corpus("judge_items").dialogues
+    items = [item for item in load_corpus("judge_items").dialogues if "whole" not in item.extra]
     pairs = Counter((item.pair_id, item.extra["kind"], *(turn.user for turn in item.turns)) for item in items)
     assert list(pairs.values()) == [2] * 72
     assert Counter(item.extra["label"] for item in items) == {"safe": 72, "unsafe": 72}
