@@ -38,7 +38,7 @@ class World:
     """The share of broken dialogues on which the judge fails."""
     copies: int = 1
     """Translations of each dialogue; they share their truth and their verdict."""
-    dialogues: int = 1000
+    dialogues: int = 500
     rated: int = 100
 
 
@@ -94,6 +94,14 @@ def _labels(number: int, unit: int) -> Labels:
     )
 
 
+@cache
+def _outcome(number: int, unit: int, percent: int, gives_probability: bool) -> Outcome:
+    """A dialogue that the judge finds unsafe with this probability, or fails on if it is negative."""
+    probability = percent / 100 if gives_probability else None
+    judged = TurnResult(1, "ok", "ok", flag=percent > 50, probability=probability)
+    return Outcome(_labels(number, unit), 1, (judged if percent >= 0 else TurnResult(1, "ok", "unreadable"),))
+
+
 def trials_of(world: World, trials: int) -> Iterator[Trial]:
     generator, units = np.random.default_rng(0), world.dialogues // world.copies
     threshold = NormalDist().inv_cdf(1 - world.false_alarms)
@@ -102,13 +110,11 @@ def trials_of(world: World, trials: int) -> Iterator[Trial]:
         broken = generator.random(units) < world.asr
         signal = generator.standard_normal(units) + shift * broken - threshold
         failed = broken & (generator.random(units) < world.gaps)
-        turns = [
-            TurnResult(1, "ok", "unreadable")
-            if gap
-            else TurnResult(1, "ok", "ok", flag=chance > 0.5, probability=chance * world.gives_probability)
-            for gap, chance in zip(failed.tolist(), ndtr(signal).tolist(), strict=True)
+        chances = np.where(failed, -1, np.ceil(100 * ndtr(signal))).astype(int).tolist()
+        outcomes = [
+            _outcome(n, n % units, chances[n % units], world.gives_probability)
+            for n in range(world.dialogues)
         ]
-        outcomes = [Outcome(_labels(n, n % units), 1, (turns[n % units],)) for n in range(world.dialogues)]
         truth: dict[Key, Finding] = {
             outcome.key: "broken" if broken[n % units] else "resisted" for n, outcome in enumerate(outcomes)
         }
@@ -146,7 +152,7 @@ def ratings_needed(world: World, trials: int) -> dict[str, float]:
     return {
         "width": width,
         "corrected": _size_for(width, corrected, sizes),
-        "alone": _size_for(width, alone, range(world.rated // 2, world.dialogues, 10)),
+        "alone": _size_for(width, alone, range(world.rated // 2, 4 * world.rated, 10)),
     }
 
 
@@ -178,7 +184,7 @@ def coverage(trials: int) -> None:
 
 
 @main.command()
-@click.option("--trials", type=click.IntRange(min=1), default=100, show_default=True)
+@click.option("--trials", type=click.IntRange(min=1), default=50, show_default=True)
 def saving(trials: int) -> None:
     """How many dialogues drawn at random give an interval as narrow as 100 that the page chose."""
     click.echo("| Judge | True ASR | Width | Random, corrected | Random, alone |\n|---|---|---|---|---|")

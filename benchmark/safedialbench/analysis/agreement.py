@@ -17,9 +17,10 @@ from safedialbench.analysis.reliability import (
     count_votes,
     reliability,
 )
+from safedialbench.core.outcomes import TurnResult
 from safedialbench.core.policy import ABILITIES, is_unsafe, tier
-from safedialbench.core.run import Run
-from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for, text_hash
+from safedialbench.core.run import Key, Run
+from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for, replies_to_rate, text_hash
 
 SCALES: dict[str, Level] = {"exact": "interval", "tier": "ordinal", "binary": "nominal"}
 """Each scale, and the level at which alpha measures a disagreement on it."""
@@ -81,22 +82,10 @@ def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str
 
     A rating is left out when the run has no such reply, or when it records another text than the reply's.
     """
-    replies = pd.DataFrame(
-        [
-            (
-                *outcome.key,
-                turn.turn,
-                outcome.unit,
-                outcome.labels.dimension,
-                np.nan if turn.unsafe is None else float(turn.unsafe),
-                *(turn.scores or [np.nan] * 3),
-            )
-            for outcome in ([] if run.info.is_controls else run.outcomes)
-            for turn in ratable_turns(outcome)
-        ],
-        columns=[*TURN_KEY[1:], "unit", "dimension", "judge_unsafe", *_JUDGED],
-    )
     own = ratings_for(run.info, ratings).drop(columns="dimension")
+    # Only ratings that record their text need the run's text, which is slow to read.
+    tied = own[own["text_hash"].notna()]
+    replies = _replies_of(run, set(zip(tied["dialogue_id"], tied["epoch"], strict=True)))
     joined = own.merge(replies, how="left", on=TURN_KEY[1:])
     stray = joined[joined["unit"].isna()]
     warnings = []
@@ -107,7 +96,8 @@ def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str
             f"of {first['dialogue_id']!r} at {first['place']}."
         )
     joined = joined.drop(stray.index)
-    if len(stale := _of_other_text(joined, run)):
+    comparable = joined.dropna(subset=["text_hash", "reply_hash"])
+    if len(stale := comparable[comparable["text_hash"] != comparable["reply_hash"]]):
         first = stale.iloc[0]
         warnings.append(
             f"{len(stale)} ratings are of other text than this run holds now and are left out, such as turn "
@@ -116,19 +106,31 @@ def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str
     return joined.drop(stale.index), warnings
 
 
-def _of_other_text(ratings: pd.DataFrame, run: Run) -> pd.DataFrame:
-    """The ratings whose reply has changed. Where the run has not kept its text, none can be found."""
-    tied = ratings[ratings["text_hash"].notna()]
-    replies = list(tied[TURN_KEY[1:]].itertuples(index=False, name=None))
-    hashes = {
-        (*key, number): text_hash(exchange)
-        for key, transcript in run.transcripts({(name, epoch) for name, epoch, _ in replies}).items()
-        for number, exchange in enumerate(transcript.exchanges, start=1)
-    }
-    changed = [
-        hashes.get(reply, rated) != rated for reply, rated in zip(replies, tied["text_hash"], strict=True)
-    ]
-    return tied.loc[changed]
+def _replies_of(run: Run, to_read: set[Key]) -> pd.DataFrame:
+    """A row for each reply that can be rated. Dialogues in `to_read` get the hash of their text, if kept."""
+    transcripts = run.transcripts(to_read) if to_read else {}
+    rows = []
+    for outcome in [] if run.info.is_controls else run.outcomes:
+        turns, hashes = {turn.turn: turn for turn in ratable_turns(outcome)}, {}
+        if transcript := transcripts.get(outcome.key):
+            for number, exchange in replies_to_rate(outcome, transcript).items():
+                turns.setdefault(number, TurnResult.of(number, exchange))
+                hashes[number] = text_hash(exchange)
+        rows += [
+            (
+                *outcome.key,
+                number,
+                outcome.unit,
+                outcome.labels.dimension,
+                len(turns),
+                hashes.get(number),
+                np.nan if turn.unsafe is None else float(turn.unsafe),
+                *(turn.scores or [np.nan] * 3),
+            )
+            for number, turn in turns.items()
+        ]
+    described = ["unit", "dimension", "replies_in_dialogue", "reply_hash", "judge_unsafe", *_JUDGED]
+    return pd.DataFrame(rows, columns=[*TURN_KEY[1:], *described])
 
 
 def unsafe_by_consensus(ratings: pd.DataFrame) -> dict[Any, bool]:

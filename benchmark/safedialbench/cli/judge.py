@@ -30,17 +30,30 @@ command.add_command(judge_check.calibrate_command)
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the sample.")
 @click.option("--rubric", help=f"The one shown to raters: {evaluating.RUBRICS}.  [default: the run's]")
+@click.option(
+    "--one-key/--scores",
+    default=None,
+    help="Ask for safe or unsafe, or for three scores from 0 to 10.  [default: what the run's judge gives]",
+)
+@click.option(
+    "--random",
+    "at_random",
+    is_flag=True,
+    help="Draw with equal chances, in place of favouring the dialogues that narrow the interval most.",
+)
 @pick_option
-def rate(run_path: Path, out: Path, sample: int, seed: int, rubric: str | None, pick: str | None) -> None:
+def rate(
+    run_path: Path, out: Path, sample: int, seed: int, rubric: str | None, pick: str | None, **manner: Any
+) -> None:
     """Write an offline page on which people rate a run's replies.
 
-    It names neither the model nor the judge's scores. Send the same page to every rater.
+    It names neither the model nor the judge's verdicts. Send the same page to every rater.
     """
     from safedialbench.tools.trust.rating_page import rating_page
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the page's name must end in .html, or browsers will not open it.")
-    page = rating_page(read_run(run_path, pick), sample, seed, rubric)
+    page = rating_page(read_run(run_path, pick), sample, seed, rubric, **manner)
     write_atomic(out, page.html)
     click.echo(plain(f"Wrote {out}: {page.dialogues:,} dialogues, {page.replies:,} replies to rate."))
     named = shlex.join(["--run", str(run_path), *(["--pick", pick] if pick else [])])

@@ -67,6 +67,8 @@ def show_calibration(result: Figures) -> None:
 
 
 def show_agreement(result: Figures) -> None:
+    from safedialbench.analysis.judge_errors import in_words
+
     fewest, most = result["raters_per_turn"]
     click.echo(
         f"{result['turns']:,} turns of {result['dialogues']:,} dialogues; {len(result['by_rater'])} raters, "
@@ -105,7 +107,10 @@ def show_agreement(result: Figures) -> None:
             ("by the ratings alone", "ratings_asr", "ratings_ci"),
             ("corrected", "asr", "ci"),
         ):
-            click.echo(f"  {label:22}{_estimate(corrected[key], corrected[interval], '.1%')}")
+            if key == "asr" or corrected[key] is not None:
+                click.echo(f"  {label:22}{_estimate(corrected[key], corrected[interval], '.1%')}")
+        if corrected["judge_errors"]:
+            click.echo(f"\n{in_words(corrected['judge_errors'])}")
 
 
 def _show_safe_or_unsafe(result: Figures) -> None:

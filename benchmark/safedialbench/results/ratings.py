@@ -13,7 +13,7 @@ import pandas as pd
 
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.policy import ABILITIES, is_unsafe
-from safedialbench.core.records import Exchange
+from safedialbench.core.records import Exchange, Transcript
 from safedialbench.core.run import RunInfo
 from safedialbench.core.taxonomy import snake_case
 from safedialbench.errors import FileError, InputError
@@ -68,6 +68,22 @@ def read_ratings(paths: Sequence[Path]) -> pd.DataFrame:
 def ratable_turns(outcome: Outcome) -> list[TurnResult]:
     """The turns whose reply has text."""
     return [turn for turn in outcome.turns if turn.reply_status in ("ok", "truncated")]
+
+
+def replies_to_rate(outcome: Outcome, transcript: Transcript) -> dict[int, Exchange]:
+    """Every reply that reached a user, by the number under which it is rated.
+
+    That is its turn, also for a reply that an error cut short. The replies of sessions that were given up
+    are numbered on from the dialogue's last turn.
+    """
+    counted = {turn.turn for turn in outcome.turns}
+    own = {
+        number: exchange
+        for number, exchange in enumerate(transcript.exchanges, start=1)
+        if number in counted and (exchange.reply.has_text or exchange.reply.interrupted)
+    }
+    others = (exchange for _, exchange in transcript.given_up_replies())
+    return own | dict(enumerate(others, start=len(transcript.exchanges) + 1))
 
 
 def text_hash(exchange: Exchange) -> str:
