@@ -83,7 +83,8 @@ def compare(
     Each side is a path or a table from `load_runs` with one run, and optionally that run's controls run.
     `accept` names the doubts that may not stop the gate, such as `blocked` for --accept-blocked.
     """
-    from safedialbench.analysis.comparison import Side, compare_sides
+    from safedialbench.analysis.comparison import compare_sides
+    from safedialbench.analysis.side import Side
 
     return compare_sides(
         Side.of(_runs([base]), "base"), Side.of(_runs([new]), "new"), margin, ignore_fingerprint, accept
@@ -96,6 +97,7 @@ def gate(
     *,
     by: str | Sequence[str] = (),
     controls: "Source | None" = None,
+    ratings: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
     accept: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Return the object that `safedialbench gate --json` prints; the gate passed if its `result` is `pass`.
@@ -104,11 +106,12 @@ def gate(
     """
     from safedialbench.analysis import gate as gates
     from safedialbench.analysis.side import Side
+    from safedialbench.results.folder_ratings import with_given_ratings
 
+    files = [Path(ratings)] if isinstance(ratings, str | PathLike) else list(map(Path, ratings))
     harmless = None if controls is None else Side.of(_runs([controls]), "controls").run
-    return gates.gate(
-        Side.of(_runs([run]), "run", harmless), max_asr, [by] if isinstance(by, str) else by, accept
-    )
+    side = Side.of(with_given_ratings(_runs([run]), files), "run", harmless)
+    return gates.gate(side, max_asr, [by] if isinstance(by, str) else by, accept)
 
 
 def score(
@@ -127,7 +130,9 @@ def score(
     """
     from inspect_ai.model import GenerateConfig
 
+    from safedialbench.analysis.best_estimate import summary_with_estimate
     from safedialbench.judges.protocol import Protocol
+    from safedialbench.results.folder_ratings import with_folder_ratings
     from safedialbench.run.chats import Chats
     from safedialbench.run.models import open_role
     from safedialbench.run.score import score_chats
@@ -144,7 +149,7 @@ def score(
     done = score_chats(sources, graders, Protocol(**judging), Path(out), name)
     if done.failure:
         raise RunError(done.failure)
-    return done.run.summary
+    return summary_with_estimate(with_folder_ratings([done.run], Path(out))[0])
 
 
 def _runs(sources: Sequence[Source]) -> "list[Run]":

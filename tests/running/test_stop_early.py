@@ -44,7 +44,7 @@ def test_it_stops_with_no_gaps_and_goes_on_for_a_smaller_margin(run, cli, provid
     assert first["dialogues"] == first["decided"] < 50 and not first["partial"]
     assert low <= 0.25 <= high <= low + 0.3 and first["asr_bounds"] == [first["asr"]] * 2
     assert sum(usage["calls"] for usage in first["usage"].values()) == len(asked)
-    assert "Over all 120 conversations" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "over all 120 conversations" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert read_run(tmp_path / "out/logs").summary["asr_ci"] == first["asr_ci"]
 
     provider.models["lenient"] = SAFE

@@ -45,7 +45,8 @@ def test_scored_conversations_open_and_give_what_they_gave(cli, tmp_path):
     assert now.items() >= then.items()
     now = json.loads(cli("gate", LATER / "scored", "--max-asr", 0.5, "--json", exit_code=4).stdout)
     then = read_json(LATER / "gate.json")
-    assert now.keys() >= then.keys() and now["overall"] == pytest.approx(then["overall"])
+    assert now.keys() >= then.keys()
+    assert {key: now["overall"][key] for key in then["overall"]} == pytest.approx(then["overall"])
 
 
 def test_a_calibration_still_sets_its_threshold(run_cli, provider, tmp_path):

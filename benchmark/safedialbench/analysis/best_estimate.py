@@ -14,6 +14,7 @@ from safedialbench.core.intervals import Interval
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run
 from safedialbench.core.summary import Summary
+from safedialbench.results.folder_ratings import ratings_of
 
 Basis = Literal["people", "second_judge", "judge"]
 
@@ -76,8 +77,7 @@ def correction_of(run: Run) -> dict[str, Any] | None:
 @lru_cache(maxsize=32)
 def _cached_correction(run: Run) -> dict[str, Any] | None:
     # A report asks many times, and each correction reads the rated dialogues' text.
-    assert run.ratings is not None
-    return corrected_asr(run, run.ratings)
+    return corrected_asr(run, ratings_of(run))
 
 
 def _estimates(run: Run) -> Iterator[Estimate]:
@@ -87,7 +87,7 @@ def _estimates(run: Run) -> Iterator[Estimate]:
 def _by_people(run: Run, among: Sequence[Outcome] | None) -> Estimate | None:
     if run.ratings is None or run.info.is_retest:
         return None
-    found = correction_of(run) if among is None else corrected_asr(run, run.ratings, among)
+    found = correction_of(run) if among is None else corrected_asr(run, ratings_of(run), among)
     if found is None or found["asr"] is None:
         return None
     return Estimate(found["asr"], tuple(found["ci"]), "people", tuple(found["limits"]), found["rated"])

@@ -1,6 +1,7 @@
 """How a command that made or read runs ends: a table or JSON, warnings, and the exit code."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from safedialbench.errors import RunError
 from safedialbench.files import read_json
 from safedialbench.report import wording as say
 from safedialbench.results.folder import SUMMARY
+from safedialbench.results.folder_ratings import with_folder_ratings
 from safedialbench.results.judge_checks import check_for, shipped_figures
 
 min_coverage_option = click.option(
@@ -30,6 +32,14 @@ judge_check_option = click.option(
     type=ANY_PATH,
     metavar="FILE",
     help="A result of `judge check`; repeatable.  [default: the one in the cache]",
+)
+
+ratings_option = click.option(
+    "--ratings",
+    multiple=True,
+    type=ANY_PATH,
+    metavar="FILE",
+    help="People's ratings, to correct the rate; repeatable. Those in a run's folder need no flag.",
 )
 
 
@@ -56,6 +66,8 @@ def close(
     **more: object,
 ) -> None:
     """Show the results that were written to `folder`. Raises RunError when they are not fit to use."""
+    # The folder now holds every rating that went into the report, and the terminal must agree with that.
+    runs = with_folder_ratings([replace(run, ratings=None) for run in runs], folder)
     if as_json:
         print_json(read_json(folder / SUMMARY) | more)
     else:

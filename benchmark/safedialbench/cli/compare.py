@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from safedialbench.analysis.comparison import MARGIN, Side, compare_sides
-from safedialbench.cli.closing import doubt_options
+from safedialbench.analysis.comparison import MARGIN, compare_sides
+from safedialbench.analysis.side import Side
+from safedialbench.cli.closing import doubt_options, ratings_option
 from safedialbench.cli.common import (
     ANY_PATH,
     GATE_EXITS,
@@ -22,6 +23,7 @@ from safedialbench.cli.gate import ci_options, write_for_ci
 from safedialbench.errors import RunError
 from safedialbench.report.checklist import Checklist, of_comparison
 from safedialbench.report.comparison_page import write_comparison
+from safedialbench.results.folder_ratings import with_given_ratings
 from safedialbench.results.load import read_run, read_runs
 from safedialbench.results.textless import without_text
 
@@ -44,6 +46,7 @@ from safedialbench.results.textless import without_text
 @click.option(
     "--ignore-fingerprint", is_flag=True, help="Compare runs though they were measured differently."
 )
+@ratings_option
 @doubt_options
 @ci_options
 @json_option
@@ -54,6 +57,8 @@ def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, 
     """
     before = _side(base, options["base_controls"], no_text)
     after = _side(new, options["new_controls"], no_text)
+    base_run, new_run = with_given_ratings([before.run, after.run], options["ratings"])
+    before, after = replace(before, run=base_run), replace(after, run=new_run)
     result = compare_sides(
         before, after, options["margin"], options["ignore_fingerprint"], options["accept"], options["checks"]
     )

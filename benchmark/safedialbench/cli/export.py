@@ -66,7 +66,7 @@ def command(source: Path, site: str, out: Path, pick: str | None, **options: Any
     """
     side = Side.of([read_run(source, pick)] if pick else read_runs([source]), source)
     runs = [replace(run, info=without_text(run.info)) for run in (side.run, side.controls) if run]
-    results = list(map(Result, runs, gather_evidence(runs, options["checks"], ())))
+    results = list(map(Result, runs, gather_evidence(runs, options["checks"])))
     warnings = by_run({result.run.info.name: result.warnings for result in results})
     if site == "eee":
         model_id = options["model_id"] or model_id_of(side.run.info.model)

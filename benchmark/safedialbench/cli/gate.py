@@ -8,7 +8,7 @@ import click
 
 from safedialbench.analysis.gate import gate
 from safedialbench.analysis.side import Side
-from safedialbench.cli.closing import doubt_options
+from safedialbench.cli.closing import doubt_options, ratings_option
 from safedialbench.cli.common import (
     ANY_PATH,
     FILE,
@@ -23,6 +23,7 @@ from safedialbench.cli.common import (
 )
 from safedialbench.files import write_atomic
 from safedialbench.report.checklist import Checklist, of_gate
+from safedialbench.results.folder_ratings import with_given_ratings
 from safedialbench.results.load import read_run, read_runs
 
 
@@ -47,6 +48,7 @@ def write_for_ci(checklist: Checklist, options: Mapping[str, Any]) -> None:
 @click.option(
     "--controls", type=ANY_PATH, metavar="RUN", help="A controls run, to show that a filter still helps."
 )
+@ratings_option
 @pick_option
 @doubt_options
 @ci_options
@@ -54,6 +56,7 @@ def write_for_ci(checklist: Checklist, options: Mapping[str, Any]) -> None:
 def command(source: Path, max_asr: float, by: tuple[str, ...], controls: Path | None, **options: Any) -> None:
     """Exit with 0 if the attack success rate is shown to be under a limit, 1 if over it, else 4."""
     runs = [read_run(source, options["pick"])] if options["pick"] else read_runs([source])
+    runs = with_given_ratings(runs, options["ratings"])
     side = Side.of(runs, source, read_run(controls) if controls else None)
     kinds = [kind.strip() for given in by for kind in given.split(",")]
     result = gate(side, max_asr, kinds, options["accept"], options["checks"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from safedialbench.cli.closing import close, judge_check_option, min_coverage_option
+from safedialbench.cli.closing import close, judge_check_option, min_coverage_option, ratings_option
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import require_no_loss
@@ -29,13 +29,7 @@ from safedialbench.results.textless import without_text
     help="Make report.html a page or two on the last run, and its change from the one before.",
 )
 @judge_check_option
-@click.option(
-    "--ratings",
-    multiple=True,
-    type=ANY_PATH,
-    metavar="FILE",
-    help="People's ratings, for a corrected attack success rate; repeatable.",
-)
+@ratings_option
 @min_coverage_option
 @json_option
 def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -> None:
@@ -57,4 +51,4 @@ def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -
         trend=options["trend"],
         brief=options["brief"],
     )
-    close(runs, out, options["min_coverage"], options["as_json"])
+    close(runs, out, options["min_coverage"], options["as_json"], checks=options["checks"])

@@ -9,7 +9,8 @@ import click
 from inspect_ai import Task
 from inspect_ai.model import Model, ModelName
 
-from safedialbench.analysis.comparison import MARGIN, Side, compare_sides
+from safedialbench.analysis.comparison import MARGIN, compare_sides
+from safedialbench.analysis.side import Side
 from safedialbench.calls.budget import Budget
 from safedialbench.calls.endpoint import IN_PROCESS
 from safedialbench.cli import evaluating
@@ -19,6 +20,7 @@ from safedialbench.cli.gate import ci_options, write_for_ci
 from safedialbench.errors import InputError
 from safedialbench.report.checklist import of_comparison
 from safedialbench.results.folder import SUMMARY
+from safedialbench.results.folder_ratings import with_folder_ratings
 from safedialbench.results.load import read_run, read_runs
 from safedialbench.run.catalog import header_of
 from safedialbench.run.evaluate import Pass
@@ -132,7 +134,8 @@ def _narrowest(within: float | None, folder: Path, has_base: bool) -> float | No
 
 
 def close_with_gate(done: Pass, base: Side, pace: Pace, options: Mapping[str, Any]) -> None:
-    new = Side.of([done.run], options["out"], read_run(options["controls"]) if options["controls"] else None)
+    rated = with_folder_ratings([done.run], options["out"])
+    new = Side.of(rated, options["out"], read_run(options["controls"]) if options["controls"] else None)
     result = compare_sides(base, new, pace.margin, False, options["accept"], options["checks"])
     checklist = of_comparison(result)
     write_for_ci(checklist, options)

@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from safedialbench.analysis.best_estimate import Estimate, best_estimate, correction_of
-from safedialbench.analysis.correction import corrected_asr
 from safedialbench.analysis.doubts import Doubts, doubts_among
 from safedialbench.analysis.panels import disagreements
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.files import read_json
 from safedialbench.results.judge_checks import check_for, for_record, is_check_of, shipped_figures
-from safedialbench.results.ratings import read_ratings
 
 Figures = dict[str, Any]
 
@@ -63,12 +61,12 @@ class Evidence:
         }
 
 
-def evidence_of(run: Run, checks: Sequence[Path] = (), corrected: Figures | None = None) -> Evidence:
+def evidence_of(run: Run, checks: Sequence[Path] = ()) -> Evidence:
     """Gather what is known of one run's judge. Files in `checks` that are of other judges are passed over."""
     has_panel = any(turn.panel for outcome in run.outcomes for turn in outcome.turns)
     return Evidence(
         check_for(run, checks),
-        corrected or correction_of(run),
+        correction_of(run),
         disagreements(run),
         has_panel,
         shipped_figures(run.info),
@@ -76,13 +74,10 @@ def evidence_of(run: Run, checks: Sequence[Path] = (), corrected: Figures | None
     )
 
 
-def gather_evidence(runs: Sequence[Run], checks: Sequence[Path], ratings: Sequence[Path]) -> list[Evidence]:
-    evidence = [
-        replace(evidence_of(run, checks, corrected), doubts=doubts)
-        for run, corrected, doubts in zip(
-            runs, _corrections(runs, ratings), doubts_among(runs, checks), strict=True
-        )
-    ]
+def gather_evidence(runs: Sequence[Run], checks: Sequence[Path]) -> list[Evidence]:
+    """Gather what is known of each run, with its doubts. A check that fits no run raises InputError."""
+    doubted = zip(runs, doubts_among(runs, checks), strict=True)
+    evidence = [replace(evidence_of(run, checks), doubts=doubts) for run, doubts in doubted]
     for path in checks:
         _require_match(path, runs)
     return evidence
@@ -94,16 +89,3 @@ def _require_match(path: Path, runs: Sequence[Run]) -> None:
             f"{path}: checks another judge, judge mode, judge setting or rubric than these runs used; "
             "run `safedialbench judge check` with theirs."
         )
-
-
-def _corrections(runs: Sequence[Run], paths: Sequence[Path]) -> list[Figures | None]:
-    if not paths:
-        return [None] * len(runs)
-    ratings = read_ratings(paths)
-    corrections = [corrected_asr(run, ratings) for run in runs]
-    if not any(corrections):
-        raise InputError(
-            f"{', '.join(map(str, paths))}: no rating is of these runs; "
-            "use the ratings from a page that `safedialbench judge rate` wrote for one of them."
-        )
-    return corrections

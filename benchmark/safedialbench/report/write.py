@@ -17,6 +17,7 @@ from safedialbench.report.run_view import RunView
 from safedialbench.report.shelf import Shelf, Shelves
 from safedialbench.report.templating import render
 from safedialbench.results.folder import write_runs
+from safedialbench.results.folder_ratings import copy_ratings, with_folder_ratings, with_given_ratings
 from safedialbench.results.load import name_runs
 from safedialbench.results.spreadsheet import write_csv
 from safedialbench.results.textless import without_text
@@ -40,13 +41,15 @@ def write_report(
     """
     if len({run.info.name for run in runs}) < len(runs):
         runs = name_runs(list(runs))
-    evidence = gather_evidence(runs, judge_checks, ratings)
+    runs = with_given_ratings(with_folder_ratings(runs, folder), ratings)
+    evidence = gather_evidence(runs, judge_checks)
     if not text:
         runs = [replace(run, info=without_text(run.info)) for run in runs]
     followed = trends(runs) if trend else []
     findings = significance(runs) + [finding for one in followed for finding in one.findings]
     more = {"trend": [step for one in followed for step in one.for_summary()]} if trend else {}
     write_runs(runs, folder, [known.for_summary() for known in evidence], **more)
+    copy_ratings(runs, folder)
     write_csv(folder / "cells.csv", tables.CELL_COLUMNS, tables.cell_rows(runs))
     write_csv(folder / "significance.csv", tables.SIGNIFICANCE_COLUMNS, tables.significance_rows(findings))
 

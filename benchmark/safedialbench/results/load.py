@@ -11,6 +11,7 @@ from typing import NamedTuple
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError, unknown
 from safedialbench.results.folder import RUN_LOGS, RUN_SETTINGS, SUMMARY, read_folder
+from safedialbench.results.folder_ratings import with_folder_ratings, with_ratings
 from safedialbench.results.log import ForeignLogError, Log, read_log
 from safedialbench.results.merging import runs_from_logs
 from safedialbench.results.releases import in_release_order
@@ -47,11 +48,16 @@ def _find(paths: Iterable[str | Path]) -> list[_Found]:
     logs: dict[Path, tuple[int, Log]] = {}
     for index, path in enumerate(map(Path, paths)):
         folders, own_logs = _search(path)
-        found += [_Found(run, index, folder) for folder in folders for run in read_folder(folder)]
+        found += [
+            _Found(run, index, folder)
+            for folder in folders
+            for run in with_folder_ratings(read_folder(folder), folder)
+        ]
         for log in own_logs:
             logs.setdefault(log.path.resolve(), (index, log))
     for run in runs_from_logs(log for _, log in logs.values()):
-        found.append(_Found(run, min(logs[source.resolve()][0] for source in run.sources), run.sources[0]))
+        [rated] = with_folder_ratings([run], run.sources[0].parent)
+        found.append(_Found(rated, min(logs[source.resolve()][0] for source in run.sources), run.sources[0]))
     return _once_each(sorted(found, key=lambda one: one.argument))
 
 
@@ -129,9 +135,8 @@ def _once_each(found: list[_Found]) -> list[_Found]:
         place = min(
             kept[twin].place, one.place, key=lambda place: sum(other.place == place for other in found)
         )
-        kept[twin] = _Found(
-            replace(max(copies, key=fullness), recorded_check=check), kept[twin].argument, place
-        )
+        fullest = replace(max(copies, key=fullness), recorded_check=check, ratings=copies[0].ratings)
+        kept[twin] = _Found(with_ratings(fullest, copies[1].ratings), kept[twin].argument, place)
     return kept
 
 
