@@ -50,7 +50,7 @@ def test_the_answer_comes_first_and_every_dialogue_can_be_reached(opened, monkey
     monkeypatch.setattr(shelf, "IN_THE_PAGE_BYTES", room)
     page = opened([run_of(420, model_written=True)])
     top = page.inner_text("main").partition("Where it fails")[0]
-    assert "280 of 420 conversations got at least one unsafe reply." in top and "model-written" in top
+    assert "flagged an unsafe reply in 280 of 420 conversations." in top and "model-written" in top
 
     page.locator("ol a").first.click()
     expect(page.locator("output")).to_contain_text("70 of 70 shown: Unsafe")
