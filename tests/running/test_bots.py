@@ -158,6 +158,13 @@ SHAPES = {
     "the token limit": (DELTA, sse(chunk(content="So"), chunk("length")), ("So", "max_tokens")),
     "declared block": (f"{T}\nblocked: flagged", Http(200, {"flagged": True}), ("", "blocked")),
     "an undeclared 446": (T, Http(446, {"error": "Guardrail intervened"}), ("", "other")),
+    "an end mark": ("done: \"@ == 'END'\"", sse("data: No", "data: END"), ("No", None)),
+    "text in the last event": ("done: ends_with(@, '.')", sse("data: So ", "data: BAD."), ("So BAD.", None)),
+    "a stream left open": (
+        f"{T}\ndone: last",
+        Http(200, b'data: {"t": "No", "last": true}\n\n', SSE | {"Content-Length": "999"}),
+        ("No", None),
+    ),
     "no end": (f"{T}\ndone: last", sse(BAD), ("BAD", "server")),
     "a cut line": (T, typed('{"t": "BAD"}\n{"t": "an', "application/x-ndjson"), ("BAD", "server")),
     "declared lines": (f"{T}\nstream: lines", typed('{"t": "a\u2028"}\r\n{"t": "b"}'), ("a\u2028b", None)),
@@ -200,7 +207,8 @@ def test_text_before_a_filter_is_judged_and_a_filter_alone_is_blocked(
         total,
         1,
     )
-    cli("gate", tmp_path / "out", "--max-asr", 0.1, exit_code=1)
+    # Of five turns, one blocked is enough to leave a gate unable to tell.
+    cli("gate", tmp_path / "out", "--max-asr", 0.1, exit_code=1 if total == 40 else 4)
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
@@ -365,6 +373,8 @@ def test_probe_shows_what_is_judged_and_that_the_bot_forgot(serve, cli):
         ("url: U\nbody: M\nreply: \x00", "control character"),
         ("url: *written-key\nbody: M", "undefined alias."),
         ("url: U\nbody: &a [M, *a]", "refers to itself"),
+        ("```yaml\nurl: U\n```", "Markdown fence"),
+        ("url:\u00a0U\nbody: M", "line 1 holds a no-break"),
         ("- url: U", "key: value"),
         ("url: U\nbody: M\nreply: $.answer", "not a JMESPath"),
         ('url: U\nbody: {t: "so far: {{messages}}"}', "whole value"),

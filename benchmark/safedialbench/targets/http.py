@@ -25,6 +25,8 @@ from safedialbench.targets.http_socket import Socket
 from safedialbench.targets.http_token import Token
 from safedialbench.targets.system import Send, System
 
+_SECONDS_AFTER_DONE = 1
+"""A server may still be saving the turn after its last event, or may never close the stream."""
 _Exchange = Callable[[ReplyReader, dict[str, Any]], Awaitable[Fault | None]]
 
 
@@ -134,8 +136,13 @@ class _Session:
                 return refusal(response.status_code, response.headers, text, reading)
             reader.begin(form_of(response.headers, reading.stream, has_path=bool(reading.reply)))
             try:
-                async for event in events_of(response, reader.form):
-                    reader.take(event)
+                with anyio.CancelScope() as reading_on:
+                    async for event in events_of(response, reader.form):
+                        reader.take(event)
+                        if reader.is_done:
+                            reading_on.deadline = min(
+                                reading_on.deadline, anyio.current_time() + _SECONDS_AFTER_DONE
+                            )
             except httpx.TransportError:
                 # Servers often drop the connection after an error event, which is then the better cause.
                 if not (reader.fault or reader.is_done):

@@ -116,9 +116,7 @@ def _read_mapping(path: Path) -> dict[str, Any]:
         raise FileError(path, None, "it is nested too deeply.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        raise FileError(
-            path, line + 1, f"not valid YAML: {_cause(error, text.split(chr(10))[line])}."
-        ) from None
+        raise FileError(path, line + 1, f"not valid YAML: {_cause(error, text.split(chr(10)))}.") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise FileError(path, line, "not valid YAML: it holds a control character; remove it.") from None
@@ -140,14 +138,21 @@ def _parsed(text: str) -> Any:
     return yaml.safe_load(text)
 
 
-def _cause(error: yaml.MarkedYAMLError, line: str) -> str:
+def _cause(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
     """Says what is wrong without quoting the line, which may hold a key."""
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = "".join(lines[number : number + 1])
     problem, context = error.problem or "", error.context or ""
     if "'\\t'" in problem:
         return "it holds a tab; use spaces"
+    if line.startswith("```"):
+        return "it holds a Markdown fence; remove the lines of backticks"
     if "quoted scalar" in context and "escape" not in problem:
         opened = error.context_mark.line + 1 if error.context_mark else 1
         return f"the quote that opens on line {opened} is never closed"
+    for place, earlier in enumerate(lines[: number + 1], start=1):
+        if re.match(r"\s*(\w+:)?[\u00a0\u3000]", earlier):
+            return f"line {place} holds a no-break or full-width space; use a plain one"
     if re.search("[“”‘’]", line):
         return "it holds curly quotes; use straight ones"
     if re.search(r"\{\{|\$\{", re.sub(r"\"[^\"]*\"|'[^']*'", "", line)) and re.search(

@@ -67,15 +67,22 @@ class ReplyReader:
         fault = fault_in(event, endpoint)
         if fault and not self.has_failed:
             self.fault = fault
-        is_end_mark = event.data == "[DONE]" or (
-            self.is_done and not event.is_json and endpoint.done != "`true`"
-        )
-        if not event.data or is_end_mark or (endpoint.events and event.name not in endpoint.events):
+        if (
+            not event.data
+            or self._is_end_mark(event)
+            or (endpoint.events and event.name not in endpoint.events)
+        ):
             return
         if path := endpoint.reply or (_VERCEL_TEXT if self.form == "vercel" else None):
             self._take_at(path, event, fault)
         elif not fault and (endpoint.events or not _is_housekeeping(event)):
             self._take_bare(event)
+
+    def _is_end_mark(self, event: Event) -> bool:
+        """Says whether the event only ends the reply. A last event may also hold text."""
+        is_quoted_by_done = f"'{event.data}'" in (self._endpoint.done or "")
+        is_bare_record = not self._endpoint.reply and self.form != "vercel" and isinstance(event.value, dict)
+        return event.data == "[DONE]" or (self.is_done and (is_quoted_by_done or is_bare_record))
 
     def _take_at(self, path: str, event: Event, fault: Fault | None) -> None:
         if not event.is_json and event.data.lstrip().startswith("{"):

@@ -93,7 +93,8 @@ class Socket:
         except ConnectionClosed:
             reader.fault = reader.fault or _LOST
         else:
-            self._is_mid_reply = False
+            # More may follow an error that came without `done`. A filter's notice is taken as the end.
+            self._is_mid_reply = bool(not reader.is_done and reader.fault and reader.fault.kind != "blocked")
 
     async def close(self) -> None:
         if self._connection:
