@@ -59,6 +59,7 @@ def test_the_brief_says_what_it_does_not_know(tmp_path, runs, said):
     assert said in words(tmp_path / "report.html")
 
 
+@pytest.mark.slow
 def test_the_longest_brief_prints_on_two_pages_and_a_full_report_on_a_few(page, tmp_path):
     def pages(runs, **options):
         write_report(runs, tmp_path, **options)

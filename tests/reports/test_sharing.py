@@ -11,6 +11,7 @@ from safedialbench.report.write import write_report
 from safedialbench.results.folder import write_runs, write_transcripts
 from safedialbench.results.textless import NAMES_AND_FIGURES, without_text
 from support.builders import make_run, outcome
+from support.pages import words
 
 MARK = "ZQXJ"
 PARTIAL = "Partial: the evaluation did not finish; 1 of 4 dialogues have gaps."
@@ -146,3 +147,21 @@ def test_a_comparison_shows_the_check_that_it_was_given(cli, tmp_path):
     cli("compare", tmp_path / "run", tmp_path / "run", "--judge-check", check, "--out", tmp_path)
     page = (tmp_path / "compare.html").read_text(encoding="utf-8")
     assert "check failed" in page and "unchecked" not in page
+
+
+def test_ratings_correct_the_brief_and_the_export_and_bring_no_text_with_them(cli, tmp_path):
+    write_runs([make_run([outcome(n, 3 if n % 2 else 9) for n in range(80)])], tmp_path / "run")
+    # People find half of what the judge flagged safe, so the true rate is 25% and not 50%.
+    rows = [f"a,test/model,{n},1,{n % 4 == 1},{MARK}" for n in range(20)]
+    ratings, out = tmp_path / "rated.csv", tmp_path / "out"
+    ratings.write_text("\n".join(["rater,model,dialogue_id,turn,unsafe,reply", *rows]), encoding="utf-8")
+    cli("report", tmp_path / "run", "--brief", "--no-text", "--ratings", ratings, "--out", out)
+    said = words(out / "report.html")
+    assert "About 25.0%" in said and "corrected by people's ratings" in said
+    assert "the judge calls about 33 broken" in said and "unchecked" not in said
+    for source, flags in ((out, []), (tmp_path / "run", ["--ratings", ratings])):
+        cli("export", source, "--format", "eee", "--out", out, *flags)
+        [record] = (out / "data").rglob("*.json")
+        score = json.loads(record.read_text(encoding="utf-8"))["evaluation_results"][0]["score_details"]
+        assert (score["score"], score["details"]["basis"]) == (0.25, "people")
+    assert MARK not in everything_in(out)

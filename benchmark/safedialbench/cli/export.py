@@ -8,10 +8,16 @@ from typing import Any
 import click
 
 from safedialbench.analysis.side import Side
-from safedialbench.cli.closing import judge_check_option, min_coverage_option, require_coverage
+from safedialbench.cli.closing import (
+    judge_check_option,
+    min_coverage_option,
+    ratings_option,
+    require_coverage,
+)
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, pick_option, plain, print_json, warn
 from safedialbench.report.evidence import gather_evidence
 from safedialbench.report.wording import by_run
+from safedialbench.results.folder_ratings import with_given_ratings
 from safedialbench.results.load import read_run, read_runs
 from safedialbench.results.textless import without_text
 from safedialbench.tools.export.every_eval_ever import RELATIONSHIPS, Submitter, model_id_of, write_record
@@ -57,6 +63,7 @@ def _repository(context: click.Context, parameter: click.Parameter, name: str | 
 )
 @pick_option
 @judge_check_option
+@ratings_option
 @min_coverage_option
 @json_option
 def command(source: Path, site: str, out: Path, pick: str | None, **options: Any) -> None:
@@ -65,7 +72,8 @@ def command(source: Path, site: str, out: Path, pick: str | None, **options: Any
     A controls run of the same system in RUN is exported with it. It writes no text and sends nothing.
     """
     side = Side.of([read_run(source, pick)] if pick else read_runs([source]), source)
-    runs = [replace(run, info=without_text(run.info)) for run in (side.run, side.controls) if run]
+    rated = with_given_ratings([run for run in (side.run, side.controls) if run], options["ratings"])
+    runs = [replace(run, info=without_text(run.info)) for run in rated]
     results = list(map(Result, runs, gather_evidence(runs, options["checks"])))
     warnings = by_run({result.run.info.name: result.warnings for result in results})
     if site == "eee":

@@ -30,7 +30,7 @@ def _change(trend: Trend, finding: Finding) -> str:
     )
     if found.value > 0:
         return f"It got worse at {finding.second}: {size}."
-    if doubts := find_doubts(trend.sides[str(finding.second)], trend.sides[finding.first]):
+    if doubts := find_doubts(trend.sides[str(finding.second)], trend.sides[str(finding.first)]):
         reasons = " and ".join(DOUBTS[name] for name in doubts)
         return f"The rate fell at {finding.second}, {size}, but that shows no real gain, given {reasons}."
     return f"It got better at {finding.second}: {size}."
