@@ -11,10 +11,11 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from safedialbench.analysis.comparison import Side, compare_sides
+from safedialbench.analysis.comparison import compare_sides
 from safedialbench.analysis.differences import mean_change, pair, paired_rates
 from safedialbench.analysis.observations import event_of, observe
 from safedialbench.analysis.permutation import ALPHA
+from safedialbench.analysis.side import Side
 from safedialbench.analysis.significance import between_labels, between_runs, over_turns
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.policy import THRESHOLD

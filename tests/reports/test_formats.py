@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from safedialbench.analysis.comparison import Side, compare_sides
+from safedialbench.analysis.comparison import compare_sides
+from safedialbench.analysis.side import Side
 from safedialbench.report.write import write_report
 from support.builders import make_run, outcome
 
