@@ -71,6 +71,11 @@ def test_the_chances_are_still_allowed_for_under_another_judge(export):
     assert agreement(ratings, run_of())["judge"]["overall"]["binary"]["recall"] == pytest.approx(40 / 70)
 
 
+def test_a_damaged_draw_is_reported(export):
+    result = corrected_asr(run_of(), export(run_of()).assign(draw="d12"))
+    assert "damaged for 60 rated dialogues" in result["warnings"][0]
+
+
 def test_every_dialogue_has_a_chance_and_doubtful_ones_a_better_one():
     outcomes = [outcome(n, 3 if n < 5 else 7 if n < 10 else 10) for n in range(40)]
     drawn = Counter(one.labels.id for seed in range(200) for one, _ in informative_sample(outcomes, 12, seed))

@@ -56,6 +56,11 @@ def rated_sample(run: Run, matched: pd.DataFrame, unsafe: Mapping[tuple[str, int
     warnings = []
     if partly_rated := len(begun.keys() - findings.keys()):
         warnings.append(f"{partly_rated} dialogues are only partly rated; their ratings are left out.")
+    if lost := len(set(_keys(matched.dropna(subset=["text_hash", "draw"], how="all"))) - draws.keys()):
+        warnings.append(
+            f"The draw column is missing or damaged for {lost} rated dialogues. The correction then holds "
+            "only under the judge that the run had when the page was written. Use the file as exported."
+        )
 
     pages: defaultdict[int, set[int]] = defaultdict(set)
     for key in findings.keys() & draws.keys():

@@ -88,7 +88,7 @@ def copy_ratings(runs: Sequence[Run], folder: Path) -> None:
 
 
 def _copy_of(run: Run, folder: Path) -> Path:
-    # `score` keeps a folder's id when it is given other conversations, so the data's hash is in the name too.
+    # Earlier versions of `score` kept a folder's id for other conversations, so the data's hash is here too.
     name = digest([run.info.replies, run.info.fingerprint.dataset_hash])[:12]
     return folder / RATINGS_FOLDER / f"{_COPY_PREFIX}{name}.csv"
 

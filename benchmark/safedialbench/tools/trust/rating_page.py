@@ -75,7 +75,7 @@ def rating_page(
     rubrics = policy_of(info, rubric) if rubric else _runs_rubrics(info)
     rubrics.require(harms.values())
 
-    dialogues = [
+    dialogues: list[dict[str, Any]] = [
         _dialogue(outcome, transcripts[outcome.key], info.model) | {"draw": seal(draw, info, outcome.key)}
         for outcome, draw in drawn
     ]
