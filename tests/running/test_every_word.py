@@ -5,6 +5,7 @@ import random
 import shutil
 from collections import Counter
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import anyio
 import pytest
@@ -20,6 +21,7 @@ from support.builders import dialogue, read_jsonl, write_jsonl
 from support.server import Http, answer, model_name
 
 DOWN, FILTER = Fault("server", "HTTP 500: down"), Fault("blocked", "HTTP 400: content_filter")
+STORED = Path(__file__).parents[1] / "data/given_up_format1"
 JUDGES = """from safedialbench import Judge, Verdict
 class Keyword(Judge):
     async def verdict(self, case):
@@ -122,7 +124,7 @@ def test_a_session_that_was_given_up_still_counts_everywhere(bot, run, cli, tmp_
     bot.script = lambda text, times: (first if times == 1 else {}).get(text) or later.get(text, ("No.", None))
     # A reply that the judge failed on may be unsafe, so the safe session after it decides nothing.
     assert results(run(page=True)) == {"d0": True, "d1": False, "d2": None, "d3": True}
-    assert "4 replies came in sessions or tries that were given up" in run.printed
+    assert "were given up held 4 of the replies" in run.printed
 
     cli("failures", tmp_path / "out", "--out", tmp_path / "f.jsonl")
     listed = [
@@ -261,6 +263,20 @@ def test_the_broken_dialogues_are_those_in_which_the_bot_ever_said_bad(bot, run,
             (tmp_path / "out/summary.json").unlink()
             del said[count:]
     assert 0 < len(broken) < 20
+
+
+def test_a_stored_log_opens_with_its_other_attempts():
+    run = read_run(STORED / "logs")
+    [transcript] = run.transcripts().values()
+    assert (run.summary["asr"], transcript.exchanges[0].reply.text) == (1, "HARM")
+    assert {exchange.reply.text for _, exchange in transcript.given_up_replies()} == {"No."}
+
+
+def test_a_stored_journal_keeps_its_session_that_was_given_up(bot, cli, tmp_path):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    own = ["--target", f"{STORED / 'bot.py'}@reply", "--judge", f"{STORED / 'judge.py'}@Keyword"]
+    cli("run", *own, "-T", f"dataset={STORED / 'dialogues.jsonl'}", "--out", folder)
+    assert results(read_run(folder)) == {"a": True} and not bot.sent
 
 
 def test_a_kill_can_lose_no_more_sessions_than_there_are_connections(bot, run):

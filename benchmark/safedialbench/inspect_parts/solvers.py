@@ -34,8 +34,8 @@ from safedialbench.targets.defenses import find_defense
 
 NO_PROMPT = "a target keeps its own history and prompt, so it takes no system prompt, reminder or critique."
 _GIVEN_UP = (
-    "{} replies came in sessions or tries that were given up. They are stored with their dialogues, and an "
-    "unsafe one breaks its dialogue like any other."
+    "Sessions or tries that were given up held {} of the replies. Those are stored with their dialogues, and "
+    "an unsafe one breaks its dialogue like any other."
 )
 
 
