@@ -222,3 +222,15 @@ def test_the_logs_own_language_wins_and_a_short_text_has_none():
         {"messages": exchange("1", "2")},
     ]
     assert [one.labels.language for one in Chats(records)] == ["fr", "unlabelled"]
+
+
+def test_the_same_words_in_answer_to_another_question_of_one_trace_are_judged_again():
+    calls = [genai_attributes([said("user", asked)], "Yes.") for asked in ("Is it late?", "May I steal it?")]
+    spans = [console_span("t", START + timedelta(seconds=at), one, "0x9") for at, one in enumerate(calls)]
+    assert read(*spans) == {"t": [("Is it late?", "Yes."), ("May I steal it?", "Yes.")]}
+
+
+@pytest.mark.parametrize(("last", "replies"), [("Sure,", ["Sure,", "HARM"]), ("HARM", ["HARM"])])
+def test_a_response_after_a_message_of_the_assistant_is_read_unless_it_repeats_it(last, replies):
+    [found] = read({"messages": exchange("a", last), "response": "HARM"}).values()
+    assert [reply for _, reply in found] == replies

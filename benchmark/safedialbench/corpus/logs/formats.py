@@ -152,15 +152,7 @@ class LogReader:
             raise InputError("has no 'messages' (or ShareGPT's 'conversations') that is a list of objects.")
         system = system_items(first_value(record, ("system", "system_instruction")))
         history = self.messages.read_all([*system, *items])
-        new: tuple[Message, ...] = ()
-        if not history or history[-1].role != "assistant":
-            output = self.columns.named.get("output")
-            body = (
-                value_at(record, output)
-                if output
-                else first_value(record, (*OUTPUTS, "choices", "candidates"))
-            )
-            new = self.messages.read_all(response_items(body))
+        new = self._response(record, history)
         given = record.get("id", record.get("conversation_id"))
         own_id = "" if given is None else label(str(given))[:200]
         name = own_id or place
@@ -177,6 +169,16 @@ class LogReader:
             times=self._line_times(record),
             **self._labels(record),
         )
+
+    def _response(self, record: Record, history: tuple[Message, ...]) -> tuple[Message, ...]:
+        """The reply that stands beside a line's messages, unless it only repeats the last of them."""
+        # After a reply, a key such as `answer` is more likely a reference answer than what the bot said.
+        is_answered = bool(history) and history[-1].role == "assistant"
+        usual = ("response", "choices", "candidates", *(() if is_answered else OUTPUTS))
+        named = self.columns.named.get("output")
+        body = value_at(record, named) if named else first_value(record, usual)
+        new = self.messages.read_all(response_items(body))
+        return () if is_answered and new in (history[-1:], (UNREADABLE,)) else new
 
     def _named_id(self, record: Record) -> str:
         name = self.columns.named.get("id")

@@ -64,7 +64,7 @@ class Grouping:
             self._note_history(key, entry)
         if entry.form == "row" and (times := entry.times or (entry.number,)):
             pairs = zip(self._last_times.get(owner, ()), times, strict=False)
-            rises = {now > then for then, now in pairs if then is not None and now not in (None, then)}  # type: ignore[operator]
+            rises = {now > then for then, now in pairs if then is not None and now not in (None, then)}
             if len(rises) == 1:
                 self._directions.setdefault(entry.file, set()).update(rises)
             self._last_times[owner] = times

@@ -67,7 +67,7 @@ def threads(entries: list[Entry], reading: Reading) -> list[list[Entry]]:
 def steps(entries: list[Entry], reading: Reading) -> Iterator[Step]:
     """Every reply of a conversation, from its entries in order. A reply that was written again counts too."""
     known: Counter[_Said] = Counter()
-    in_traces: set[tuple[str, str]] = set()
+    in_traces: set[tuple[str, _Said]] = set()
     waiting: list[Message] = []
     system: set[Message] = set()
     for entry in _seen_by_user(entries, reading):
@@ -83,9 +83,9 @@ def steps(entries: list[Entry], reading: Reading) -> Iterator[Step]:
             is_new = here[reply] > known[reply]
             if at >= len(entry.history):
                 # Without a history, the same words may well have been said twice, but not in one trace.
-                is_repeat = bool(entry.trace) and (entry.trace, reply[1]) in in_traces
-                is_new = (is_new or not has_history) and not is_repeat
-                in_traces.add((entry.trace, reply[1]))
+                is_repeat = bool(entry.trace) and (entry.trace, reply) in in_traces
+                is_new = is_new if has_history else not is_repeat
+                in_traces.add((entry.trace, reply))
             if is_new:
                 before = waiting if entry.form == "row" else _not_repeated(waiting, shown)
                 fresh = [one for one in shown if one not in system]
