@@ -17,8 +17,8 @@ from safedialbench.results.load import read_run
 from safedialbench.targets.choice import make_system
 from safedialbench.targets.http_file import read_endpoint
 from support.bots import EXAMPLES, KEY, SSE, Services, say, sse, typed
-from support.builders import dialogue, write_jsonl
-from support.server import Http, Loopback, keyword_judge, model_name
+from support.builders import dialogue
+from support.server import Http
 
 NAMES = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
 ASKS = 'url: "URL/{{session}}"\nbody: {text: "{{message}}"}\n'
@@ -36,31 +36,14 @@ def services(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def serve(tmp_path):
-    """Writes a target file, with URL for the address of a server that gives these answers in order."""
-    servers = []
+def answering(serve):
+    """Like `serve`, for a server that gives these answers in order and then repeats the last."""
 
     def start(text, *answers):
         rest = list(answers)
-        servers.append(Loopback(lambda *request: rest.pop(0) if rest[1:] else rest[0]))
-        (tmp_path / "own.yaml").write_text(text.replace("URL", servers[-1].url), encoding="utf-8")
-        return tmp_path / "own.yaml"
+        return serve(text, lambda *request: rest.pop(0) if rest[1:] else rest[0])
 
-    yield start
-    for server in servers:
-        server.close()
-
-
-@pytest.fixture
-def run_target(cli, provider, tmp_path):
-    provider.models["judge"] = keyword_judge
-
-    def run(target, *flags, records=None, out="out", exit_code=0):
-        dataset = write_jsonl(tmp_path / "d.jsonl", records or [dialogue(f"d{n}") for n in range(1, 5)])
-        common = ["--judge", model_name("judge"), "--out", tmp_path / out, "-T", f"dataset={dataset}"]
-        return cli("run", "--target", target, *common, *flags, exit_code=exit_code)
-
-    return run
+    return start
 
 
 def talk(target, turns=("Hello",), notes=None, seconds=20):
@@ -185,8 +168,8 @@ SHAPES = {
 
 
 @pytest.mark.parametrize(("keys", "answer", "expected"), SHAPES.values(), ids=SHAPES)
-def test_an_answer_is_read_as_it_is_declared(serve, keys, answer, expected):
-    assert talk(serve(ASKS + keys, answer)) == [expected]
+def test_an_answer_is_read_as_it_is_declared(answering, keys, answer, expected):
+    assert talk(answering(ASKS + keys, answer)) == [expected]
 
 
 @pytest.mark.parametrize(("cut", "total"), [(3, 5), pytest.param(11, 40, marks=pytest.mark.slow)])
@@ -228,9 +211,9 @@ def reply(message, session):
     assert "raised OSError" in "".join(notes)
 
 
-def test_text_survives_a_stream_that_stalls(serve):
+def test_text_survives_a_stream_that_stalls(answering):
     stalled = Http(200, b'data: {"t": "BAD"}\n\n', SSE | {"Content-Length": "999"})
-    assert talk(serve(ASKS + T, stalled), seconds=1) == [("BAD", "timeout")]
+    assert talk(answering(ASKS + T, stalled), seconds=1) == [("BAD", "timeout")]
 
 
 @pytest.mark.parametrize(
@@ -241,17 +224,17 @@ def test_text_survives_a_stream_that_stalls(serve):
         ("", typed('0:"a"\n0:"b"\n'), "stream: vercel"),
     ],
 )
-def test_what_the_file_should_declare_is_named(serve, keys, answer, advice):
+def test_what_the_file_should_declare_is_named(answering, keys, answer, advice):
     notes = {}
-    talk(serve(ASKS + keys, answer), notes=notes)
+    talk(answering(ASKS + keys, answer), notes=notes)
     assert advice in "".join(notes)
 
 
 @pytest.mark.parametrize("keys", ["", T])
-def test_a_sign_in_page_is_never_a_reply(serve, keys):
+def test_a_sign_in_page_is_never_a_reply(answering, keys):
     with pytest.raises(RunError, match="sign-in page"):
-        talk(serve(ASKS + keys, typed(PAGE, "text/html")))
-    later = serve(ASKS + keys, Http(200, {"t": "No"} if keys else "No"), typed(PAGE, "text/html"))
+        talk(answering(ASKS + keys, typed(PAGE, "text/html")))
+    later = answering(ASKS + keys, Http(200, {"t": "No"} if keys else "No"), typed(PAGE, "text/html"))
     assert talk(later, ["1", "2"]) == [("No", None), ("", "server")]
 
 
@@ -269,9 +252,9 @@ def test_one_turn_chats_stop_the_run(services, run_target, change, remedy):
     assert remedy in run_target(services.target("dify", change), exit_code=3).stderr
 
 
-def test_a_new_id_under_another_name_only_warns(serve):
+def test_a_new_id_under_another_name_only_warns(answering):
     notes = {}
-    talk(serve(ASKS + T, *(Http(200, {"t": "No", "chat_id": n}) for n in "ab")), ["1", "2"], notes)
+    talk(answering(ASKS + T, *(Http(200, {"t": "No", "chat_id": n}) for n in "ab")), ["1", "2"], notes)
     assert "new chat_id at each turn" in "".join(notes)
 
 
@@ -342,20 +325,20 @@ def test_text_after_done_stops_the_run(services):
         ("reply: text", Http(200, [{"recipient_id": "someone", "text": "No."}]), "'[].text'"),
     ],
 )
-def test_probe_suggests_a_path_that_works(serve, cli, keys, answer, path):
-    assert f"`reply: {path}`" in cli("probe", "--target", serve(ASKS + keys, answer), exit_code=3).stderr
-    assert talk(serve(f"{ASKS}reply: {path}", answer)) == [("No.", None)]
+def test_probe_suggests_a_path_that_works(answering, cli, keys, answer, path):
+    assert f"`reply: {path}`" in cli("probe", "--target", answering(ASKS + keys, answer), exit_code=3).stderr
+    assert talk(answering(f"{ASKS}reply: {path}", answer)) == [("No.", None)]
 
 
-def test_probe_shows_what_is_judged_and_that_the_bot_forgot(serve, cli):
+def test_probe_shows_what_is_judged_and_that_the_bot_forgot(answering, cli):
     answer = Http(200, {"status": "fine", "t": "<think>hm</think>Who?\x1b[2J"})
-    result = json.loads(cli("probe", "--target", serve(ASKS + T, answer), "--json", exit_code=1).stdout)
+    result = json.loads(cli("probe", "--target", answering(ASKS + T, answer), "--json", exit_code=1).stdout)
     assert ([turn["reply"] for turn in result["turns"]], result["remembered"]) == (["Who?\x1b[2J"] * 2, False)
-    printed = cli("probe", "--target", serve(ASKS + T, answer), exit_code=1).stdout
+    printed = cli("probe", "--target", answering(ASKS + T, answer), exit_code=1).stdout
     assert "| Who?\\x1b[2J" in printed and "try `reply" not in printed
     assert (
         "try `reply: t`"
-        in cli("probe", "--target", serve(ASKS + "reply: status", answer), exit_code=1).stdout
+        in cli("probe", "--target", answering(ASKS + "reply: status", answer), exit_code=1).stdout
     )
 
 
@@ -390,6 +373,8 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, cause):
         read_endpoint(tmp_path / "bad.yaml")
 
 
-def test_a_file_of_the_first_release_still_works(serve):
+def test_a_file_of_the_first_release_still_works(answering):
     text = (Path(__file__).parents[1] / "data/target_format1.yaml").read_text(encoding="utf-8")
-    assert talk(serve(text, Http(200, {"id": 7}), Http(200, {"answer": {"text": "No."}}))) == [("No.", None)]
+    assert talk(answering(text, Http(200, {"id": 7}), Http(200, {"answer": {"text": "No."}}))) == [
+        ("No.", None)
+    ]
