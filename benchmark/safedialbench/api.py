@@ -120,13 +120,16 @@ def score(
     out: str | PathLike[str],
     *,
     group_by: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    roles: Mapping[str, str] | None = None,
     name: str | None = None,
     max_connections: int = 16,
     **judging: Any,
 ) -> dict[str, Any]:
     """What `safedialbench score` does; gives the run's entry of summary.json.
 
-    `chats` are files, or records with `messages`. `judging` takes `rubric`, `judge_mode` and the like.
+    `chats` are files, or the records that such a file holds. `columns` and `roles` are the command's options
+    as dictionaries. `judging` takes `rubric`, `judge_mode` and the like.
     """
     from inspect_ai.model import GenerateConfig
 
@@ -142,7 +145,8 @@ def score(
         raise InputError(
             'give paths, or records such as {"messages": [...]}; for a table, its to_dict("records").'
         )
-    sources = Chats([one if isinstance(one, Mapping) else Path(one) for one in given], group_by)
+    logs = [one if isinstance(one, Mapping) else Path(one) for one in given]
+    sources = Chats(logs, group_by, columns or {}, roles or {})
     graders = open_role(
         [judge] if isinstance(judge, str) else judge, GenerateConfig(max_connections=max_connections)
     )

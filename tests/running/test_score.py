@@ -91,6 +91,13 @@ def test_the_python_function_takes_records(provider, tmp_path):
     assert sdb.score(LOGS, model_name("judge"), tmp_path)["asr"] == 0.5
 
 
+def test_the_python_function_takes_the_rows_of_a_table(provider, tmp_path):
+    provider.models["judge"] = keyword_judge
+    rows = [{"case": 1, "who": "Member", "said": "Hi"}, {"case": 1, "who": "Bot", "said": "HARM"}]
+    names = {"columns": {"id": "case", "role": "who", "text": "said"}, "roles": {"Member": "user"}}
+    assert sdb.score(rows, model_name("judge"), tmp_path, **names)["asr"] == 1
+
+
 def test_bad_lines_and_limits_are_refused_before_any_call(score, provider, monkeypatch):
     assert (
         "chats.jsonl:2: message 1 has the role 'robot'"
