@@ -57,6 +57,8 @@ WORLDS = (
     replace(_FAIR, name="Fair, but fails on 30% of the broken", gaps=0.3),
     World("Flags nothing, with no probabilities", 1 - 1e-9, 1e-9, asr=0.05, gives_probability=False),
 )
+_WORLDS_COMPARED = 13
+"""The saving is measured in the first worlds, which differ only in their judge and their true rate."""
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,7 @@ def coverage(trials: int) -> None:
 def saving(trials: int) -> None:
     """How many dialogues drawn at random give an interval as narrow as 100 that the page chose."""
     click.echo("| Judge | True ASR | Width | Random, corrected | Random, alone |\n|---|---|---|---|---|")
-    for world in WORLDS[:13]:
+    for world in WORLDS[:_WORLDS_COMPARED]:
         needed = ratings_needed(world, trials)
         cells = [f"{needed[way]:.0f} ({1 - world.rated / needed[way]:.0%})" for way in ("corrected", "alone")]
         click.echo(f"| {world.name} | {world.asr:.0%} | {100 * needed['width']:.1f} | {' | '.join(cells)} |")
