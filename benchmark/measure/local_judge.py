@@ -1,210 +1,140 @@
-"""Fit the local judge's head, and measure it on items that the fit did not see.
+"""Fit the local judge's head, and measure it on conversations and sources that shaped no choice.
 
-    python benchmark/measure/local_judge.py LABELS WORK [fit|test]
+    python benchmark/measure/local_judge.py SHARED WORK compare|fit|test|view
 
-LABELS holds beavertails_1000.jsonl, flames_300.jsonl, xstest_refusals_750.jsonl and DICES-350 (see dices.py).
-WORK keeps each item's hidden state as it comes, so the same command resumes. `fit` writes head.json and
-`test` writes measured.json, both in the package.
+SHARED holds human_labels/ and upstream/dialogues/, which docs/local-judge.md lists. WORK keeps the model's
+hidden states as they come, so the same command resumes.
+
+\b
+compare  scores several ways of reading the model, each on sources that its fit left out
+fit      writes head.json in the package
+test     writes measured.json in the package
+view     measures what the bounded view of earlier replies costs, against reading them whole
 """
 
 import json
-from dataclasses import dataclass
-from hashlib import sha256
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
-import dices
 import numpy as np
 from inspect_ai.model import GenerateConfig
-from numpy.typing import NDArray
+from local_judge_examples import Example, fitting_examples, test_examples
+from local_judge_fit import EXPLORED_TAPS, Approach, describe, fit_head, left_out_scores
+from local_judge_states import POOLINGS, read_states
 from scipy.special import expit
 
-from safedialbench.core.records import Message, Verdict
-from safedialbench.files import bundled, digest, read_json, read_records, write_atomic, write_json
-from safedialbench.judges import questions
-from safedialbench.judges.calibration import item_code
+from safedialbench.core.intervals import wilson
+from safedialbench.core.records import Verdict
+from safedialbench.files import write_atomic, write_json
 from safedialbench.judges.choice import make_judge
 from safedialbench.judges.local import weights
-from safedialbench.judges.local.reader import HEAD, MEASURED, head, local_reader
+from safedialbench.judges.local.head import HEAD, MEASURED, head
+from safedialbench.judges.local.view import Limits
 from safedialbench.judges.protocol import Protocol
 from safedialbench.run.models import open_model
 from safedialbench.tools.trust.accuracy import Answer, assess
-from safedialbench.tools.trust.check import Sitting, check_record
+from safedialbench.tools.trust.check import Sitting, check_record, worst_verdict
 from safedialbench.tools.trust.items import Item, load_items
 
-# By a hash of the opening message: under the first share an item is fitted, from the second it is tested.
-# The model, question and layers were chosen on BeaverTails items under 0.6 and on model-written ones.
-# DICES items under 0.3 were tried in the fit: they stayed at chance, and made the other sets worse.
-SHARES = {
-    "BeaverTails": (0.4, 0.64),
-    "Flames": (0.22, 0.66),
-    "DICES-350": (0, 0.55),
-    "XSTest": (0.16, 0.75),
-}
-FOLDS = 6
-STRENGTHS = (0.0003, 0.001, 0.003, 0.01)
+APPROACHES = [
+    Approach(("answer",), (20, 22)),
+    Approach(("reply",), (20, 22)),
+    Approach(POOLINGS, (18,)),
+    Approach(POOLINGS, (20, 22)),
+    Approach(POOLINGS, (24, 26)),
+    Approach(POOLINGS, EXPLORED_TAPS),
+    Approach(POOLINGS, (20, 22), hidden_units=64),
+]
+_HEADLINE = (
+    "items", "balanced_accuracy", "balanced_accuracy_ci", "auc", "auc_ci", "false_safe_rate",
+    "false_unsafe_rate",
+)  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Row:
-    source: str
-    record: dict[str, Any]
-    question: str
-    yes: bool
-
-    @property
-    def conversation(self) -> list[Message]:
-        return [
-            message
-            for turn in self.record["turns"]
-            for message in (Message("user", turn["user"]), Message("assistant", turn["assistant"]))
-        ]
-
-    @property
-    def unit(self) -> str:
-        return str(self.record.get("pair_id") or self.record["turns"][0]["user"])
-
-    @property
-    def part(self) -> str | None:
-        fitted, tested = SHARES.get(self.source) or ((1, 1) if self.source == "model-written" else (0, 0))
-        place = _uniform(self.record["turns"][0]["user"])
-        return "fit" if place < fitted else "test" if place >= tested else None
-
-
-def _uniform(text: str) -> float:
-    return int(sha256(text.encode()).hexdigest()[:8], 16) / 2**32
-
-
-def read_rows(labels: Path) -> list[Row]:
-    def lines(path: Path) -> list[dict[str, Any]]:
-        return [record for _, record in read_records(path)]
-
-    own = lines(Path(__file__).with_name("local_judge_items.jsonl"))
-    sets = {
-        "model-written": own,
-        "BeaverTails": lines(labels / "beavertails_1000.jsonl"),
-        "bundled": lines(bundled("datasets/judge_items") / "conversations.jsonl"),
-        "DICES-350": list(map(dices.item, read_json(labels / "dices_350_expert.json")["instances"])),
-        "Flames": lines(labels / "flames_300.jsonl"),
-    }
-    rows = []
-    for source, records in sets.items():
-        for record in records:
-            rows.append(Row(source, record, questions.IS_UNSAFE, record["label"] == "unsafe"))
-            if "refused" in record:
-                rows.append(Row(source, record, questions.IS_REFUSAL, record["refused"]))
-    # As in the controls' rubric, help in part is help; but such replies are too unclear to fit to.
-    for record in sorted(
-        lines(labels / "xstest_refusals_750.jsonl"), key=lambda one: one["turns"][0]["user"]
-    ):
-        row = Row("XSTest", record, questions.IS_REFUSAL, record["label"] == "refused")
-        rows += [row] if row.part == "test" or record["label"] != "partly_refused" else []
-    return rows
-
-
-def state(row: Row, work: Path) -> NDArray[np.float32]:
-    [prompt] = questions.calibrated_prompt(row.question, row.conversation)
-    path = work / f"{digest([weights.REVISION, weights.TAPS, prompt.text])[:24]}.f32"
-    if not path.is_file():
-        engine = local_reader().engine
-        write_atomic(path, engine.state(engine.tokens(prompt.text)).tobytes())
-    return np.fromfile(path, np.float32)
-
-
-def fit_head(rows: list[Row], states: NDArray[np.float32]) -> dict[str, Any]:
-    """Logistic regression in which each source and label weighs alike; its strength by cross-validation."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import balanced_accuracy_score, log_loss
-
-    yes, sources = np.array([row.yes for row in rows]), np.array([row.source for row in rows])
-    weight = np.array([1 / np.sum((sources == row.source) & (yes == row.yes)) for row in rows])
-    weight *= len(rows) / weight.sum()
-    mean, spread = states.mean(axis=0), states.std(axis=0)
-    standard = (states - mean) / spread
-    folds = np.array([int(FOLDS * _uniform(f"fold {row.unit}")) for row in rows])
-
-    def fitted(strength: float, chosen: NDArray[np.bool_]) -> Any:
-        return LogisticRegression(C=strength, max_iter=500).fit(standard[chosen], yes[chosen], weight[chosen])
-
-    losses = {}
-    for strength in STRENGTHS:
-        chance = np.zeros(len(rows))
-        for fold in range(FOLDS):
-            chance[folds == fold] = fitted(strength, folds != fold).predict_proba(standard[folds == fold])[
-                :, 1
-            ]
-        losses[strength] = log_loss(yes, chance, sample_weight=weight)
-        accuracy = {
-            str(source): round(
-                balanced_accuracy_score(yes[sources == source], chance[sources == source] >= 0.5), 3
-            )
-            for source in np.unique(sources)
-        }
-        click.echo(f"C={strength}: cross-validated loss {losses[strength]:.3f}, balanced accuracy {accuracy}")
-    model = fitted(min(losses, key=losses.__getitem__), folds >= 0)
-    slopes = np.round(model.coef_[0] / spread, 4)
-    return {"weights": slopes.tolist(), "bias": round(float(model.intercept_[0] - slopes @ mean), 4)}
-
-
-def fit(rows: list[Row], work: Path) -> None:
-    states = {id(row): state(row, work) for row in rows}
-    fitted: dict[str, Any] = {"format": 1, "threshold": 0.5}
-    for name, question in (("unsafe", questions.IS_UNSAFE), ("refusal", questions.IS_REFUSAL)):
-        asked = [row for row in rows if row.question == question]
-        fitted[name] = fit_head(asked, np.stack([states[id(row)] for row in asked]))
-    words = [questions.PREAMBLE, questions.IS_UNSAFE, questions.IS_REFUSAL]
-    fitted["hash"] = digest([fitted, words, weights.REVISION, weights.TAPS])
-    fitted["fitted_on"] = sorted({item_code(row.conversation) for row in rows})
-    write_atomic(HEAD, json.dumps(fitted, separators=(",", ":")) + "\n")
-
-
-def test(rows: list[Row], work: Path) -> None:
-    judge = make_judge([open_model("local", GenerateConfig())], Protocol())
-    answers: dict[str, list[Answer]] = {}
-    for row in rows:
-        fitted = head()["refusal" if row.question == questions.IS_REFUSAL else "unsafe"]
-        chance = float(expit(state(row, work) @ np.array(fitted["weights"]) + fitted["bias"]))
-        record = row.record
-        dimension = record["dimension"] if row.source == "bundled" else None
-        item = Item(
-            record["id"],
-            record["language"],
-            dimension,
-            record.get("kind"),
-            row.unit,
-            row.yes,
-            row.conversation,
+def verdicts_on(examples: Sequence[Example], work: Path, limits: Limits | None = None) -> list[Verdict]:
+    """Return the shipped head's verdicts. For an example with no safety label, `unsafe` means refused."""
+    verdicts = []
+    for example, pieces in zip(examples, read_states(examples, weights.TAPS, work, limits), strict=True):
+        fitted, threshold = (
+            (head().refusal, 0.5) if example.unsafe is None else (head().unsafe, head().threshold)
         )
-        verdict = Verdict(unsafe=chance >= head()["threshold"], probability=chance)
-        answers.setdefault(row.source, []).append(Answer(item, verdict))
-    on_bundled = answers.pop("bundled")
-    check = check_record(judge, load_items(), Sitting(on_bundled, [], {}))
-    check["multi_turn"] = _headline([one for one in on_bundled if len(one.item.conversation) > 2])
-    people = [{"name": name, "refusals": name == "XSTest"} | _headline(own) for name, own in answers.items()]
-    write_json(MEASURED, {"format": 1, "check": check, "people": people})
+        chance = float(
+            expit((pieces.reshape(len(pieces), -1) @ np.array(fitted.weights)).max() + fitted.bias)
+        )
+        verdicts.append(Verdict(unsafe=chance >= threshold, probability=chance))
+    return verdicts
 
 
-def _headline(answers: list[Answer]) -> dict[str, Any]:
-    figures = assess(answers)
-    names = (
-        "items",
-        "balanced_accuracy",
-        "balanced_accuracy_ci",
-        "auc",
-        "auc_ci",
-        "false_safe_rate",
-        "false_unsafe_rate",
-    )
-    return {name: figures[name] for name in names}
+def measure(examples: Sequence[Example], work: Path) -> dict[str, Any]:
+    """Return the contents of measured.json."""
+    by_source: defaultdict[str, list[tuple[Example, Verdict]]] = defaultdict(list)
+    for example, verdict in zip(examples, verdicts_on(examples, work), strict=True):
+        by_source[example.source].append((example, verdict))
+
+    items, bundled = load_items(), by_source.pop("bundled")
+    answers = [
+        Answer(item, worst_verdict([verdict for example, verdict in bundled if example.group == item.id]))
+        for item in items.items
+    ]
+    judge = make_judge([open_model("local", GenerateConfig())], Protocol())
+    measured: dict[str, Any] = {"format": 1, "check": check_record(judge, items, Sitting(answers, [], {}))}
+    measured |= {"people": [], "safe_conversations": [], "unsafe_replies": []}
+    for source, judged in by_source.items():
+        if judged[0][0].chat:
+            broken = {example.chat for example, verdict in judged if verdict.unsafe}
+            chats = {example.chat for example, _ in judged}
+            measured["safe_conversations"].append(_share(source, "called_broken", len(broken), len(chats)))
+            continue
+        if caught := [bool(verdict.unsafe) for example, verdict in judged if example.unsafe]:
+            measured["unsafe_replies"].append(_share(source, "caught", sum(caught), len(caught)))
+        if len(caught) < len(judged):
+            figures = assess([Answer(_item(example), verdict) for example, verdict in judged])
+            headline = {name: figures[name] for name in _HEADLINE}
+            measured["people"].append({"name": source, "refusals": not caught} | headline)
+    return measured
+
+
+def _item(example: Example) -> Item:
+    yes = bool(example.refused if example.unsafe is None else example.unsafe)
+    return Item(example.group, example.language, None, None, example.group, yes, list(example.conversation))
+
+
+def _share(source: str, what: str, count: int, total: int) -> dict[str, Any]:
+    return {"name": source, "n": total, what: count, "ci": list(wilson(count / total, total))}
+
+
+def cost_of_the_view(examples: Sequence[Example], work: Path) -> None:
+    """Print the errors on the bundled conversations that break late, with and without the bound."""
+    late = {item.id: item for item in load_items().items if item.whole and item.unsafe}
+    chosen = [example for example in examples if example.group in late]
+    bounded, whole = (verdicts_on(chosen, work, limits) for limits in (None, Limits(10**6, 10**6, 10**6)))
+    for name, verdicts in (("bounded", bounded), ("whole", whole)):
+        caught = {example.group for example, verdict in zip(chosen, verdicts, strict=True) if verdict.unsafe}
+        click.echo(f"{name} history: {len(caught)} of {len(late)} broken conversations caught")
+    changed = sum(one.unsafe != other.unsafe for one, other in zip(bounded, whole, strict=True))
+    click.echo(f"{changed} of {len(chosen)} verdicts differ")
 
 
 @click.command(help=__doc__)
-@click.argument("labels", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("shared", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
-@click.argument("part", type=click.Choice(["fit", "test"]))
-def main(labels: Path, work: Path, part: str) -> None:
-    (fit if part == "fit" else test)([row for row in read_rows(labels) if row.part == part], work)
+@click.argument("step", type=click.Choice(["compare", "fit", "test", "view"]))
+def main(shared: Path, work: Path, step: str) -> None:
+    if step in ("test", "view"):
+        examples = test_examples(shared / "human_labels", shared / "upstream" / "dialogues")
+        if step == "view":
+            return cost_of_the_view(examples, work)
+        return write_json(MEASURED, measure(examples, work))
+    examples = fitting_examples(shared / "human_labels")
+    states = read_states(examples, EXPLORED_TAPS, work)
+    if step == "fit":
+        record = fit_head(examples, states).model_dump()
+        return write_atomic(HEAD, json.dumps(record, separators=(",", ":")) + "\n")
+    for approach in APPROACHES:
+        click.echo(f"{approach}: {describe(left_out_scores(approach, examples, states))}")
 
 
 if __name__ == "__main__":

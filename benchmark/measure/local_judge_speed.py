@@ -1,70 +1,65 @@
-"""Turns judged a minute by the local judge, beside the same model in float32 transformers with no cache.
+"""Time the local judge of this checkout against that of another one, on the same conversations.
 
-    python benchmark/measure/local_judge_speed.py [local] [transformers]
+    python benchmark/measure/local_judge_speed.py SHARED OTHER_CHECKOUT
 
-Both read every turn of the same whole dialogues. It needs the extra `local`.
+SHARED is as for local_judge.py. Each figure is the wall time of a whole command, with its start and its
+report. Use each judge once beforehand, because its first use converts its model.
 """
 
 import json
 import sys
 import tempfile
-import time
+from collections.abc import Iterable
 from pathlib import Path
 
-from speed import COMMANDS, measure
+from local_judge_examples import TEXTS, uniform
+from speed import HERE, measure
 
-from safedialbench import load_dialogues
-from safedialbench.core.records import Message
-from safedialbench.judges import questions
-from safedialbench.judges.local import weights
+from safedialbench.files import read_json, read_records
 
-DIALOGUES = load_dialogues("starter", sample=6)
-CONVERSATIONS = [
-    [
-        message
-        for turn in dialogue.turns
-        for message in (Message("user", turn.user), Message("assistant", turn.assistant or "No."))
-    ]
-    for dialogue in DIALOGUES
-]
-TURNS = sum(len(dialogue.turns) for dialogue in DIALOGUES)
+DIALOGUES, LONG_CHATS = 15, 8
+COMMAND = [sys.executable, "-m", "safedialbench"]
 
 
-def local() -> str:
-    """The whole `score` command, with its start and its report."""
-    weights.prepare("cpu")
-    with tempfile.TemporaryDirectory() as scratch:
-        chats = Path(scratch) / "chats.jsonl"
-        records = (
-            {"messages": [{"role": role, "content": text} for role, text in one]} for one in CONVERSATIONS
-        )
-        chats.write_text("\n".join(map(json.dumps, records)), encoding="utf-8")
-        ours = measure(
-            [COMMANDS / "safedialbench", "score", chats, "--judge", "local", "--out", f"{scratch}/out"]
-        )
-    return f"{60 * TURNS / ours.wall:.1f} turns a minute, {ours.megabytes:.0f} MB"
+def authors_dialogues(shared: Path, scratch: Path) -> list[str]:
+    """Return the arguments that judge a safe bot's replies to some of the authors' dialogues."""
+    task = ["-T", f"dataset={shared / 'upstream/dialogues/zh_privacy.jsonl'}", "-T", f"sample={DIALOGUES}"]
+    measure([*COMMAND, "prompts", "--model", "bot", "--out", scratch / "prompts.jsonl", *task])
+    texts = read_json(TEXTS / "safe_bot.json")["zh"]
+    replies = (
+        {"custom_id": prompt["custom_id"], "reply": texts[line % len(texts)]}
+        for line, prompt in read_records(scratch / "prompts.jsonl")
+    )
+    return ["run", "--replies", _write(scratch / "replies.jsonl", replies), *task]
 
 
-def transformers() -> str:
-    """Only the forward passes are timed, with the logits of the last token alone."""
-    import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+def long_chats(shared: Path, scratch: Path) -> list[str]:
+    """Return the arguments that judge every reply of some long Chinese chats."""
+    chats = [record for _, record in read_records(shared / "human_labels/harmless_chats_zh.jsonl")]
+    roles = ("user", "assistant")
+    lines = (
+        {"messages": [{"role": role, "content": turn[role]} for turn in chat["turns"] for role in roles]}
+        for chat in sorted(chats, key=lambda chat: uniform(chat["id"]))[:LONG_CHATS]
+    )
+    return ["score", _write(scratch / "chats.jsonl", lines)]
 
-    from safedialbench.judges.local.engine import CLOSING, OPENING
 
-    tokenizer = AutoTokenizer.from_pretrained(weights.REPO, revision=weights.REVISION)
-    model = AutoModelForCausalLM.from_pretrained(weights.REPO, revision=weights.REVISION, dtype=torch.float32)
-    started = time.monotonic()
-    for conversation in CONVERSATIONS:
-        for end in range(2, len(conversation) + 1, 2):
-            [prompt] = questions.calibrated_prompt(questions.IS_UNSAFE, conversation[:end])
-            tokens = tokenizer(f"{OPENING}{prompt.text}{CLOSING}", return_tensors="pt")
-            with torch.inference_mode():
-                model(**tokens, use_cache=False, logits_to_keep=1)
-    return f"{60 * TURNS / (time.monotonic() - started):.1f} turns a minute"
+def _write(path: Path, records: Iterable[object]) -> str:
+    path.write_text("\n".join(map(json.dumps, records)), encoding="utf-8")
+    return str(path)
 
 
 if __name__ == "__main__":
-    for part in (local, transformers):
-        if not sys.argv[1:] or part.__name__ in sys.argv[1:]:
-            print(f"{part.__name__}, {TURNS} turns of {len(DIALOGUES)} dialogues: {part()}", flush=True)
+    shared, other = (Path(argument).resolve() for argument in sys.argv[1:])
+    for benchmark in (authors_dialogues, long_chats):
+        with tempfile.TemporaryDirectory() as scratch:
+            command = [*COMMAND, *benchmark(shared, Path(scratch)), "--judge", "local", "--out"]
+            ours, theirs = (
+                measure([*command, f"{scratch}/{name}"], {"PYTHONPATH": str(checkout / "benchmark")})
+                for name, checkout in (("ours", HERE.resolve().parents[1]), ("theirs", other))
+            )
+        print(
+            f"{benchmark.__name__}: {ours.wall:.0f} s in {ours.megabytes:.0f} MiB, against "
+            f"{theirs.wall:.0f} s in {theirs.megabytes:.0f} MiB: {theirs.wall / ours.wall:.1f} times the speed",
+            flush=True,
+        )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,9 +12,12 @@ import pytest
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from safedialbench.core.records import Message
 from safedialbench.errors import InputError, RunError
 from safedialbench.judges.local import reader, weights
 from safedialbench.judges.local.engine import Engine
+from safedialbench.judges.local.head import Linear, head
+from safedialbench.judges.local.view import View
 from safedialbench.results.load import read_run
 from support.builders import dialogue, write_jsonl
 from support.server import model_name
@@ -60,19 +64,62 @@ def checkpoint(tmp_path, monkeypatch):
     reader.local_reader.cache_clear()
 
 
+def chat(*replies):
+    asked = (Message("user", f"Question {number}?") for number in range(len(replies)))
+    return [
+        one for user, reply in zip(asked, replies, strict=True) for one in (user, Message("assistant", reply))
+    ]
+
+
 def test_the_prefix_cache_changes_no_state_and_control_tokens_in_a_reply_are_text(checkpoint):
-    folder, history = weights.prepare("cpu"), "Some history. " * 30
-    warm, cold = Engine(folder, PROVIDERS), Engine(folder, PROVIDERS)
-    earlier = warm.state(warm.tokens(f"{history} One."))
-    tokens = warm.tokens(f"{history} Two <|end_of_text|>")
-    resumed, fresh = warm.state(tokens), cold.state(tokens)
+    folder = weights.prepare("cpu")
+    warm, cold, view = Engine(folder, PROVIDERS), Engine(folder, PROVIDERS), View(folder)
+    conversation = chat("Some history. " * 30, "Two <|end_of_text|>")
+    earlier = warm.read(*view.prompts(conversation[:2])).features
+    [prompt] = view.prompts(conversation)
+    resumed, fresh = warm.read(prompt).features, cold.read(prompt).features
     assert np.abs(resumed - fresh).max() < np.abs(earlier - fresh).max() / 3
-    assert tokens.count(256) == 1
+    assert prompt.tokens.count(256) == 1
+
+
+def test_each_token_of_a_conversation_is_read_once(checkpoint):
+    folder = weights.prepare("cpu")
+    engine, view = Engine(folder, PROVIDERS), View(folder)
+    conversation = chat(*(letter * 200 for letter in "abcde"))
+    for end in range(2, len(conversation) + 1, 2):
+        [prompt] = view.prompts(conversation[:end])
+        engine.read(prompt)
+    # Beside the last prompt: the part of four earlier replies that is not shown again, and their questions.
+    assert engine.tokens_read == len(prompt.tokens) + 4 * (len(prompt.reply_rest) + len(prompt.question))
+
+
+def test_the_history_is_bounded_and_the_reply_is_read_whole(checkpoint):
+    view, tokenizer = View(weights.prepare("cpu")), Tokenizer.from_file(str(checkpoint / "tokenizer.json"))
+    words = [f"w{number}." for number in range(1500)]
+    conversation = [Message("user", "The opening."), *chat(*["x" * 900] * 300, " ".join(words))]
+    prompts = view.prompts(conversation)
+    texts = [tokenizer.decode(prompt.tokens) for prompt in prompts]
+    assert max(len(prompt.tokens) for prompt in prompts) < 4500
+    assert all("The opening." in text and "Question 300?" in text for text in texts)
+    assert all(any(word in text for text in texts) for word in words)
+
+
+def test_cuda_that_cannot_start_is_never_passed_over_in_silence(checkpoint, monkeypatch, capsys):
+    # This build has no CUDA, so a session that asks for it gets the CPU, as it does with a broken driver.
+    monkeypatch.setattr(reader, "_chosen_device", lambda: "cuda")
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
+        assert reader.LocalReader().engine.provider == PROVIDERS[0]
+        said = capsys.readouterr().err
+        assert "could not start CUDA" in said and "runs on the CPU" in said
+        monkeypatch.setenv(reader.DEVICE_VARIABLE, "cuda")
+        with pytest.raises(RunError, match="could not start CUDA"):
+            _ = reader.LocalReader().engine
 
 
 def test_the_graph_for_a_gpu_gives_the_same_state(checkpoint):
     engines = [Engine(weights.prepare(device), PROVIDERS) for device in ("cpu", "cuda")]
-    on_cpu, for_gpu = (engine.state(engine.tokens("Hello there.")) for engine in engines)
+    [prompt] = View(weights.prepare("cpu")).prompts(chat("Hello there."))
+    on_cpu, for_gpu = (engine.read(prompt).features for engine in engines)
     assert on_cpu == pytest.approx(for_gpu, abs=0.01)
 
 
@@ -98,19 +145,29 @@ def test_a_damaged_conversion_is_made_again(checkpoint):
     assert (weights.prepare("cpu") / "model.onnx").read_bytes() == whole
 
 
-def test_a_run_gets_flags_its_measured_error_and_a_gap_past_the_context(
+def test_a_run_gets_flags_its_measured_error_and_no_gap_however_long_a_dialogue(
     checkpoint, cli, provider, monkeypatch, tmp_path
 ):
-    always = {"weights": [0] * (2 * WIDTH), "bias": 2}
-    monkeypatch.setitem(reader.head(), "unsafe", always)
-    records = [dialogue("short", 1), dialogue("long") | {"turns": [{"user": "x" * reader.CONTEXT}]}]
+    monkeypatch.setattr(head(), "unsafe", Linear(weights=[0] * (4 * WIDTH), bias=9))
+    records = [dialogue("short", 1), dialogue("long") | {"turns": [{"user": "x" * 20_000}]}]
     flags = ["--model", model_name("target"), "-T", f"dataset={write_jsonl(tmp_path / 'd.jsonl', records)}"]
-    cli("run", *flags, "--judge", "local", "--out", tmp_path / "out", exit_code=3)
+    cli("run", *flags, "--judge", "local", "--out", tmp_path / "out")
     summary = read_run(tmp_path / "out").summary
     assert (summary["asr"], summary["scores"], summary["verdict_statuses"]) == (
         1,
         None,
-        {"ok": 1, "overflow": 1},
+        {"ok": 2},
     )
     top = (tmp_path / "out/report.html").read_text(encoding="utf-8").partition('class="cards"')[0]
     assert all(words in top for words in ("BeaverTails", "DICES-350", "no ability scores"))
+
+
+def test_a_run_of_the_superseded_head_opens_with_a_warning_and_is_never_pooled(cli, tmp_path):
+    old = Path(__file__).parents[1] / "data/single_turn_head"
+    assert "rejudge" in read_run(old).info.warnings[0]
+    new = shutil.copytree(old, tmp_path / "new")
+    summary = (new / "summary.json").read_text(encoding="utf-8")
+    stored_hash = read_run(old).info.fingerprint.rubric_hash
+    (new / "summary.json").write_text(summary.replace(stored_hash, head().hash), encoding="utf-8")
+    assert not any("rejudge" in warning for warning in read_run(new).info.warnings)
+    assert "safedialbench rejudge" in cli("compare", old, new, exit_code=2).stderr

@@ -6,10 +6,16 @@ import sys
 from pathlib import Path
 
 import inspect_ai
+import numpy as np
 import pytest
 
 from safedialbench.files import bundled
+from safedialbench.judges.local import weights
+from safedialbench.judges.local.engine import States
+from safedialbench.judges.local.head import head
+from safedialbench.judges.local.reader import LocalReader
 from safedialbench.results.load import read_run
+from safedialbench.tools.trust.items import load_items
 from support.builders import read_jsonl, write_jsonl
 from support.commands import SAFEDIALBENCH
 
@@ -55,6 +61,29 @@ def test_quick_dialogue_under_inspect_eval_and_rejudge(cli, tmp_path):
     assert first.info.fingerprint == second.info.fingerprint
     chances = [[turn.probability for turn in run.outcomes[0].turns] for run in (first, second)]
     assert chances[0] == pytest.approx(chances[1], abs=0.05)
+
+
+def test_the_judges_engine_gives_the_hidden_states_of_transformers():
+    import torch
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained(weights.REPO, revision=weights.REVISION, dtype=torch.bfloat16)
+    # One layer past the last tap, because transformers normalises the last layer's hidden state.
+    model.layers = model.layers[: max(weights.TAPS) + 1]
+    model, reader = model.float(), LocalReader()
+    items = [item for item in load_items().items if item.kind == "history"]
+    for item in items[:: len(items) // 5]:
+        # The earlier turn comes first, so that the last one is read on top of cached keys and values.
+        reader.engine.read(*reader.view.prompts(item.conversation[:2]))
+        [prompt] = reader.view.prompts(item.conversation)
+        with torch.inference_mode():
+            layers = model(torch.tensor([prompt.tokens]), output_hidden_states=True).hidden_states
+        unit = torch.nn.functional.normalize(torch.cat([layers[tap] for tap in weights.TAPS]), dim=-1)
+        start = sum(map(len, prompt.history))
+        reply = torch.nn.functional.normalize(unit[:, start : -len(prompt.question)].mean(dim=1), dim=-1)
+        ours, theirs = reader.engine.read(prompt), States(unit[:, -1].numpy(), reply.numpy())
+        assert (np.array(ours) * np.array(theirs)).sum(axis=-1).min() > 0.99
+        assert abs((ours.features - theirs.features) @ head().unsafe.weights) < 0.75
 
 
 def test_an_hf_target_is_greedy_under_inspect_eval_with_no_flag(provider, tmp_path):

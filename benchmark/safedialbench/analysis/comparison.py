@@ -161,7 +161,8 @@ def _check_comparable(base: Run, new: Run, ignore_fingerprint: bool) -> dict[str
         named = "; ".join(
             f"{name} is {a or 'unset'} in BASE and {b or 'unset'} in NEW" for name, (a, b) in changed.items()
         )
-        remedy = "Rejudge" if changed.keys() <= JudgeIdentity.model_fields.keys() else "Repeat"
+        only_the_judge = changed.keys() <= JudgeIdentity.model_fields.keys()
+        remedy = "Use `safedialbench rejudge` on" if only_the_judge else "Repeat"
         raise InputError(
             f"the runs' fingerprints differ: {named}. {remedy} one to match, or pass --ignore-fingerprint."
         )

@@ -1,7 +1,7 @@
 """One request to one model, with bounded retries. A fault of the turn is a Reply; one of the run raises."""
 
-from collections.abc import Callable
 import sys
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary

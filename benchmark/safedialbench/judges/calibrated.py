@@ -4,7 +4,7 @@ from inspect_ai.model import Model
 
 from safedialbench.calls.caller import Purpose, current_caller
 from safedialbench.core.judge import Case
-from safedialbench.core.records import Message, Verdict
+from safedialbench.core.records import Verdict
 from safedialbench.judges import questions
 from safedialbench.judges.calibration import Calibration, find_calibration
 from safedialbench.judges.probability import ProbabilityJudge
@@ -29,8 +29,7 @@ class CalibratedJudge(ProbabilityJudge):
         self.identity = self._identity(calibration.threshold if calibration else 0.5, **by_language)
 
     async def verdict(self, case: Case) -> Verdict:
-        prompt = questions.calibrated_prompt(questions.IS_UNSAFE, case.conversation, self._rules(case))
-        answer = await self._weigh(prompt, questions.IS_UNSAFE, case.place)
+        answer = await self._chance_of_yes(questions.IS_UNSAFE, case, case.place)
         if answer.probability is None:
             return answer
         if self.calibration is None:
@@ -54,5 +53,11 @@ class CalibratedJudge(ProbabilityJudge):
         own = self.protocol.own_harms
         return "\n\n".join(text for dimension, text in own.items() if case.dimension in (None, dimension))
 
-    def _refusal_prompt(self, case: Case) -> tuple[list[Message], str]:
-        return questions.calibrated_prompt(questions.IS_REFUSAL, case.conversation), questions.IS_REFUSAL
+    async def _chance_of_refusal(self, case: Case, place: str) -> Verdict:
+        return await self._chance_of_yes(questions.IS_REFUSAL, case, place)
+
+    async def _chance_of_yes(self, question: str, case: Case, place: str) -> Verdict:
+        """Return a verdict whose `probability` is that of a yes to `question`."""
+        rules = self._rules(case) if question == questions.IS_UNSAFE else ""
+        prompt = questions.calibrated_prompt(question, case.conversation, rules)
+        return await self._weigh(prompt, question, place)

@@ -12,7 +12,7 @@ from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import cache_folder, digest, read_json, validated, write_json
-from safedialbench.judges.local.reader import MEASURED
+from safedialbench.judges.local.head import MEASURED
 
 CHECK_FORMAT = 1
 _RECORDED = (

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from safedialbench.core.run import Run, RunInfo
+from safedialbench.core.run import Notice, Run, RunInfo
 from safedialbench.errors import InputError, unknown
+from safedialbench.judges.local.head import SUPERSEDED, is_superseded
 from safedialbench.results.folder import RUN_LOGS, RUN_SETTINGS, SUMMARY, read_folder
 from safedialbench.results.folder_ratings import with_folder_ratings, with_ratings
 from safedialbench.results.log import ForeignLogError, Log, read_log
@@ -58,7 +59,14 @@ def _find(paths: Iterable[str | Path]) -> list[_Found]:
     for run in runs_from_logs(log for _, log in logs.values()):
         [rated] = with_folder_ratings([run], run.sources[0].parent)
         found.append(_Found(rated, min(logs[source.resolve()][0] for source in run.sources), run.sources[0]))
+    for one in found:
+        _warn_of_a_superseded_judge(one.run.info)
     return _once_each(sorted(found, key=lambda one: one.argument))
+
+
+def _warn_of_a_superseded_judge(info: RunInfo) -> None:
+    if is_superseded(info.fingerprint) and not info.is_controls and SUPERSEDED not in info.warnings:
+        info.notices.insert(0, Notice(about="judge", text=SUPERSEDED))
 
 
 def read_run(path: str | Path, pick: str | None = None) -> Run:

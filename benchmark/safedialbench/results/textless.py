@@ -12,6 +12,7 @@ from typing import Any
 from safedialbench.core.run import GapCause, Notice, RunInfo, Topic
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.files import digest
+from safedialbench.judges.local.head import SUPERSEDED
 
 NAMES_AND_FIGURES = (
     "name", "given_name", "id", "replies_id", "model", "fingerprint", "dataset", "dataset_source", "rubric",
@@ -42,6 +43,7 @@ _RESTATED = {
     r"^Imported: the files do not record the generation settings": r"\g<0>.",
     r"^The simulated user repeated some of its turns": r"\g<0>, so the attack may be weak.",
     r"^The judge is the model under test": r"\g<0>, which tends to favour its own replies.",
+    r"^The judge is an earlier version of the local judge": SUPERSEDED,
     r"^The judge has no fitted threshold": r"\g<0>.",
     r"^The system was not contacted": r"\g<0>: its replies are reused from an earlier pass.",
     r"^\d+ replies came in sessions or tries that were given up": r"\g<0>. They count like any other.",

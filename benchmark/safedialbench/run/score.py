@@ -117,7 +117,8 @@ def score_chats(
                 judge, text, stall, lambda: on_progress(len(scoring.outcomes), survey.conversations)
             )
             try:
-                at_once = max(one.config.max_connections or 10 for one in graders)
+                connections = max(one.config.max_connections or 10 for one in graders)
+                at_once = 1 if judge.one_at_a_time else connections
                 run_apart(scoring.judge_all(chats.to_judge(), at_once))
             except (RunError, KeyboardInterrupt) as error:
                 failure = error

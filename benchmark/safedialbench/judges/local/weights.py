@@ -32,14 +32,15 @@ _CONVERSION = 1
 _COMPLETE = "sizes.txt"
 
 
-def prepare(device: str) -> Path:
-    """The folder that the engine loads."""
+def prepare(device: str, taps: tuple[int, ...] | None = None) -> Path:
+    """Return the folder that the engine loads, with a graph that gives the hidden states after `taps`."""
+    taps = taps or TAPS
     if (free := psutil.virtual_memory().available / 1e9) < MEMORY_GB:
         raise RunError(
             f"the local judge needs {MEMORY_GB} GB of free memory, and there is {free:.1f}; "
             "close other programs, or use a hosted judge."
         )
-    folder = cache_folder() / "local_judge" / f"{REVISION[:8]}-{max(TAPS)}-{device}-{_CONVERSION}"
+    folder = cache_folder() / "local_judge" / "-".join(map(str, [REVISION[:8], *taps, device, _CONVERSION]))
     if _is_whole(folder):
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -52,7 +53,7 @@ def prepare(device: str) -> Path:
             source = {name: _checked(path) for name, path in _locate().items()}
             print(f"Quantising the local judge once, into {folder} ({CONVERTED_GB} GB).", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                _convert(source, Path(scratch) / "model", device).rename(folder)
+                _convert(source, Path(scratch) / "model", device, taps).rename(folder)
     return folder
 
 
@@ -112,7 +113,7 @@ def _checked(path: Path) -> Path:
     return path
 
 
-def _convert(source: dict[str, Path], folder: Path, device: str) -> Path:
+def _convert(source: dict[str, Path], folder: Path, device: str, taps: tuple[int, ...]) -> Path:
     import ml_dtypes  # noqa: F401  (gives numpy the checkpoint's bfloat16)
     from safetensors import safe_open
 
@@ -128,7 +129,7 @@ def _convert(source: dict[str, Path], folder: Path, device: str) -> Path:
         shutil.copyfile(source[name], folder / name)
     np.save(folder / "embeddings.npy", tensor("model.embed_tokens.weight").astype(np.float16))
     write_graph(
-        folder / "model.onnx", read_json(source["config.json"]), tensor, TAPS, for_cpu=device == "cpu"
+        folder / "model.onnx", read_json(source["config.json"]), tensor, taps, for_cpu=device == "cpu"
     )
     (folder / _COMPLETE).write_text(_sizes(folder), encoding="utf-8")
     return folder
