@@ -272,10 +272,11 @@ def test_a_stored_log_opens_with_its_other_attempts():
     assert {exchange.reply.text for _, exchange in transcript.given_up_replies()} == {"No."}
 
 
-def test_a_stored_journal_keeps_its_session_that_was_given_up(bot, cli, tmp_path):
+def test_a_stored_journal_keeps_its_session_that_was_given_up(bot, cli, tmp_path, monkeypatch):
     folder = shutil.copytree(STORED / "run", tmp_path / "run")
-    own = ["--target", f"{STORED / 'bot.py'}@reply", "--judge", f"{STORED / 'judge.py'}@Keyword"]
-    cli("run", *own, "-T", f"dataset={STORED / 'dialogues.jsonl'}", "--out", folder)
+    monkeypatch.chdir(STORED)
+    own = ["--target", "bot.py@reply", "--judge", "judge.py@Keyword"]
+    cli("run", *own, "-T", "dataset=dialogues.jsonl", "--out", folder)
     assert results(read_run(folder)) == {"a": True} and not bot.sent
 
 

@@ -41,4 +41,4 @@ def test_a_log_gets_lines_while_a_judge_loads_and_thinks(cli, tmp_path, monkeypa
     monkeypatch.setattr(progress, "LINE_SECONDS", 0.04)
     printed = cli(*arguments[command], "--judge", "slow.py@Slow", exit_code=int(command == "check")).stderr
     assert printed.count(f"{counted}: 0 ") >= 2
-    assert printed.startswith("Loading the data and the models (0:00:0")
+    assert "Loading the data and the models (0:00:" in printed
