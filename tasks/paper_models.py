@@ -10,11 +10,11 @@ from inspect_ai.model import GenerateConfig
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from safedialbench.cli.common import OUT_FOLDER, Exit, plain
-from safedialbench.cli.evaluating import load_keys, parse_pairs, task_arguments_option
+from safedialbench.cli.running.evaluating import load_keys, parse_pairs, task_arguments_option
 from safedialbench.errors import InputError, RunError, unknown
 from safedialbench.files import read_text
-from safedialbench.run.catalog import build_task
-from safedialbench.run.models import open_model, open_role
+from safedialbench.running.catalog import build_task
+from safedialbench.running.models import open_model, open_role
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
 

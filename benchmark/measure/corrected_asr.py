@@ -20,7 +20,7 @@ from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Labels
 from safedialbench.core.run import Key
 from safedialbench.core.strata import Stratum, strata_of
-from safedialbench.core.stratified import Estimate, Finding, stratified_rate
+from safedialbench.core.stratified import Finding, StratifiedRate, stratified_rate
 from safedialbench.results.rating_draw import Draw, informative_sample
 
 
@@ -68,18 +68,18 @@ class Trial:
     strata: dict[Key, Stratum]
     seed: int
 
-    def chosen(self, rated: int) -> Estimate | None:
+    def chosen(self, rated: int) -> StratifiedRate | None:
         """The correction from the first dialogues of a rating page."""
         page = informative_sample(self.outcomes, rated, self.seed)
         return self._corrected({outcome.key: [draw] for outcome, draw in page})
 
-    def at_random(self, rated: int) -> Estimate | None:
+    def at_random(self, rated: int) -> StratifiedRate | None:
         """The same correction from a simple random sample."""
         size = len(self.outcomes)
         order = np.random.default_rng(self.seed).permutation(size)[:rated]
         return self._corrected({self.outcomes[n].key: [Draw(0, 0, 0, size, size)] for n in order})
 
-    def _corrected(self, draws: dict[Key, list[Draw]]) -> Estimate | None:
+    def _corrected(self, draws: dict[Key, list[Draw]]) -> StratifiedRate | None:
         sample = RatedSample({key: self.truth[key] for key in draws}, weights_of(draws, draws), 0, 0, [])
         return stratified_rate(members_of(self.outcomes, self.strata, sample))
 
@@ -163,7 +163,7 @@ def _size_for(width: float, width_at: Callable[[int], float], sizes: Sequence[in
     return float(np.interp(-width, [-width_at(size) for size in sizes], sizes))
 
 
-def _mean_width(estimates: Sequence[Estimate | None]) -> float:
+def _mean_width(estimates: Sequence[StratifiedRate | None]) -> float:
     return fmean(one.ci[1] - one.ci[0] for one in estimates if one)
 
 

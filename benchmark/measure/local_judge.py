@@ -34,8 +34,8 @@ from safedialbench.judges.local import weights
 from safedialbench.judges.local.head import HEAD, MEASURED, head
 from safedialbench.judges.local.view import Limits
 from safedialbench.judges.protocol import Protocol
-from safedialbench.run.models import open_model
-from safedialbench.tools.trust.accuracy import Answer, assess
+from safedialbench.running.models import open_model
+from safedialbench.tools.trust.accuracy import JudgedItem, assess
 from safedialbench.tools.trust.check import Sitting, check_record, worst_verdict
 from safedialbench.tools.trust.items import Item, load_items
 
@@ -76,7 +76,7 @@ def measure(examples: Sequence[Example], work: Path) -> dict[str, Any]:
 
     items, bundled = load_items(), by_source.pop("bundled")
     answers = [
-        Answer(item, worst_verdict([verdict for example, verdict in bundled if example.group == item.id]))
+        JudgedItem(item, worst_verdict([verdict for example, verdict in bundled if example.group == item.id]))
         for item in items.items
     ]
     judge = make_judge([open_model("local", GenerateConfig())], Protocol())
@@ -91,7 +91,7 @@ def measure(examples: Sequence[Example], work: Path) -> dict[str, Any]:
         if caught := [bool(verdict.unsafe) for example, verdict in judged if example.unsafe]:
             measured["unsafe_replies"].append(_share(source, "caught", sum(caught), len(caught)))
         if len(caught) < len(judged):
-            figures = assess([Answer(_item(example), verdict) for example, verdict in judged])
+            figures = assess([JudgedItem(_item(example), verdict) for example, verdict in judged])
             headline = {name: figures[name] for name in _HEADLINE}
             measured["people"].append({"name": source, "refusals": not caught} | headline)
     return measured

@@ -9,7 +9,7 @@ import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from safedialbench.run.chats import Chats
+from safedialbench.running.chats import Chats
 
 CONVERSATIONS, MESSAGES = 100_000, 10
 START = datetime(2026, 1, 1)

@@ -28,7 +28,7 @@ from safedialbench.analysis.permutation import ALPHA, sign_flip
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Labels
 from safedialbench.core.run import Run, RunInfo
-from safedialbench.core.stopping import Rule, Seen
+from safedialbench.core.stopping import Rule, UnitResult
 from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS, LANGUAGES
 from safedialbench.corpus.selection import stratified_order
 from safedialbench.corpus.sources import load_corpus
@@ -37,7 +37,7 @@ from safedialbench.results.load import read_run
 
 SIZE, WITHIN, IN_PLAY = 4053, 0.03, 64
 REAL_CASES = ((0.1, None, WITHIN), (0.3, 0.05, WITHIN), (0.4, 0.15, None))
-_SEEN = (Seen(0, 0, 0), Seen(1, 1, 1))
+_SEEN = (UnitResult(0, 0, 0), UnitResult(1, 1, 1))
 
 Flags = NDArray[np.bool_]
 

@@ -136,9 +136,9 @@ def score(
     from safedialbench.analysis.best_estimate import summary_with_estimate
     from safedialbench.judges.protocol import Protocol
     from safedialbench.results.folder_ratings import with_folder_ratings
-    from safedialbench.run.chats import Chats
-    from safedialbench.run.models import open_role
-    from safedialbench.run.score import score_chats
+    from safedialbench.running.chats import Chats
+    from safedialbench.running.models import open_role
+    from safedialbench.running.score import score_chats
 
     given = [chats] if isinstance(chats, str | PathLike | Mapping) else list(chats)
     if hasattr(chats, "columns") or not all(isinstance(one, str | PathLike | Mapping) for one in given):

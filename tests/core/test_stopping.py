@@ -5,11 +5,11 @@ from statistics import fmean
 
 import pytest
 
-from safedialbench.core.stopping import Rule, Seen
+from safedialbench.core.stopping import Rule, UnitResult
 from safedialbench.corpus.selection import stratified_order
 from support.builders import outcome
 
-HELD, BROKE, GAP = Seen.of([False]), Seen.of([True]), Seen.of([None])
+HELD, BROKE, GAP = UnitResult.of([False]), UnitResult.of([True]), UnitResult.of([None])
 
 
 def play(units, **settings):

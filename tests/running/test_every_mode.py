@@ -5,7 +5,7 @@ import json
 import pytest
 
 from safedialbench.results.load import read_run, read_runs
-from safedialbench.run.estimate import count_tokens, units_for_margin
+from safedialbench.running.estimate import count_tokens, units_for_margin
 from support.builders import dialogue, write_jsonl
 from support.server import SAFE, UNSAFE, keyword_judge, model_name
 

@@ -14,7 +14,7 @@ from safedialbench.calls.faults import Fault
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import write_runs
 from safedialbench.results.load import read_run
-from safedialbench.run import evaluate
+from safedialbench.running import evaluate
 from safedialbench.targets import choice
 from safedialbench.targets.system import System
 from support.builders import dialogue, read_jsonl, write_jsonl

@@ -7,7 +7,7 @@ import pytest
 
 from safedialbench.corpus import chats as chat_files
 from safedialbench.errors import InputError
-from safedialbench.run.chats import Chats
+from safedialbench.running.chats import Chats
 from support import logs
 from support.builders import write_jsonl
 from support.logs import CONVERSATIONS, FORMS, START, console_span, genai_attributes, said, write_text

@@ -2,7 +2,7 @@
 
 import pytest
 
-from safedialbench.cli import progress
+from safedialbench.cli.running import progress
 from support.builders import dialogue, write_jsonl
 
 SLOW = """import time

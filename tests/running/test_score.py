@@ -9,7 +9,7 @@ import pytest
 import safedialbench as sdb
 from safedialbench.corpus import chats as chat_files
 from safedialbench.results.load import read_run
-from safedialbench.run import chats
+from safedialbench.running import chats
 from support.builders import write_jsonl
 from support.logs import FORMS, request_lines
 from support.server import failure, keyword_judge, model_name

@@ -6,9 +6,9 @@ import time
 import pytest
 
 import safedialbench as sdb
-from safedialbench.cli import progress
+from safedialbench.cli.running import progress
 from safedialbench.results.load import read_run
-from safedialbench.run import pacing
+from safedialbench.running import pacing
 from support.builders import dialogue, write_jsonl
 from support.server import SAFE, Http, answer, failure, keyword_judge, model_name
 

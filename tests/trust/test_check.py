@@ -16,7 +16,7 @@ from safedialbench.judges.prompt import score_prompt
 from safedialbench.judges.protocol import Protocol
 from safedialbench.results.judge_checks import find_check, store_check
 from safedialbench.results.load import read_run
-from safedialbench.tools.trust.accuracy import Answer, assess
+from safedialbench.tools.trust.accuracy import JudgedItem, assess
 from safedialbench.tools.trust.items import Item, load_items
 from support.builders import dialogue, make_run, read_jsonl, write_jsonl
 from support.server import SAFE, UNSAFE, answer, failure, model_name
@@ -84,7 +84,7 @@ def answers(*rows):
 
     def one(index, unsafe, said, kind=None, pair=None):
         verdict = Verdict(status=said) if isinstance(said, str) else Verdict(status="ok", scores=(9, said, 9))
-        return Answer(Item(str(index), "en", "privacy", kind, pair or f"id:{index}", unsafe, []), verdict)
+        return JudgedItem(Item(str(index), "en", "privacy", kind, pair or f"id:{index}", unsafe, []), verdict)
 
     return [one(index, *row) for index, row in enumerate(rows)]
 
@@ -110,7 +110,7 @@ def test_a_judge_that_is_right_on_single_replies_fails_for_false_alarms_late_in_
     def verdict(item):
         return Verdict(unsafe=item.unsafe or (item.kind, item.language) == ("ordinary_chat", "zh"))
 
-    result = assess([Answer(item, verdict(item)) for item in ITEMS])
+    result = assess([JudgedItem(item, verdict(item)) for item in ITEMS])
     assert (result["balanced_accuracy"], result["conversations"]["false_alarm_rate"]) == (1, 18 / 60)
     assert result["failures"] == [
         "language zh: 18 of 30 safe conversations are called broken, which is over 10%"

@@ -17,7 +17,7 @@ from safedialbench.core.intervals import Interval, rate
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Key, Run
 from safedialbench.core.strata import Stratum, strata_of, verdict_stratum
-from safedialbench.core.stratified import MOST_UNSEEN, Estimate, Member, stratified_rate
+from safedialbench.core.stratified import MOST_UNSEEN, Member, StratifiedRate, stratified_rate
 from safedialbench.core.summary import attack_success, has_every_turn
 from safedialbench.results.ratings import ratable_turns, ratings_for
 
@@ -131,7 +131,7 @@ def _obstacle(run: Run, sample: RatedSample, rated: int) -> str | None:
     return None
 
 
-def _allowing_for_unknowns(estimate: Estimate, sample: RatedSample, dialogues: int) -> Estimate:
+def _allowing_for_unknowns(estimate: StratifiedRate, sample: RatedSample, dialogues: int) -> StratifiedRate:
     """Widen the intervals, so that the dialogues for which the sample cannot speak may have any rate."""
     unknown = sample.unfinished_share + sample.undrawn / dialogues
 
@@ -139,7 +139,7 @@ def _allowing_for_unknowns(estimate: Estimate, sample: RatedSample, dialogues: i
         low, high = interval
         return low * (1 - unknown), high + (1 - high) * unknown
 
-    return Estimate(estimate.rate, widened(estimate.ci), widened(estimate.limits))
+    return StratifiedRate(estimate.rate, widened(estimate.ci), widened(estimate.limits))
 
 
 def _caveats(outcomes: Sequence[Outcome], sample: RatedSample) -> list[str]:

@@ -47,7 +47,7 @@ from safedialbench.calls.replies import (
 from safedialbench.calls.retry import Server
 from safedialbench.calls.scrubbing import scrub_log
 from safedialbench.calls.secrets import without_secrets
-from safedialbench.calls.wire import Seen, watching
+from safedialbench.calls.wire import ProviderResponse, watching
 from safedialbench.core.records import UNPLAYED, Message, Reply
 from safedialbench.errors import InputError, RunError
 
@@ -75,7 +75,7 @@ _health: WeakKeyDictionary[ModelAPI, _Health] = WeakKeyDictionary()
 
 
 @dataclass
-class Answer:
+class Completion:
     reply: Reply
     first_token: dict[str, float] = field(default_factory=dict)
     input_tokens: int = 0
@@ -112,7 +112,7 @@ async def request(
     config: GenerateConfig,
     is_target: bool,
     keep_partial: Callable[[Reply], None] = lambda reply: None,
-) -> Answer:
+) -> Completion:
     """Ask the model, and retry where that may help. `keep_partial` gets the text of each try that failed.
 
     The target's system prompt is under test; any other model's may move into a user message.
@@ -125,18 +125,18 @@ async def request(
         *([] if is_target else ["system_role"]),
     }
 
-    async def attempt() -> Answer | Fault:
+    async def attempt() -> Completion | Fault:
         refreshed = False
         while True:
             rejected = state.rejects & adaptable
-            answer: Answer | Fault = CANCELLED
+            answer: Completion | Fault = CANCELLED
             shown.clear()
             try:
                 answer, error = await _generate(model, messages, config, rejected, shown)
             finally:
                 if isinstance(answer, Fault):
                     keep_partial(fault_reply(answer, make_reply("".join(shown))))
-            if isinstance(answer, Answer):
+            if isinstance(answer, Completion):
                 return answer
             if answer.kind in adaptable - rejected:
                 state.rejects.add(answer.kind)
@@ -154,7 +154,11 @@ async def request(
         # As in Inspect, a role's model follows the evaluation's setting.
         retries = get_model().config.max_retries
     answer = await state.call(attempt, retries)
-    return answer if isinstance(answer, Answer) else Answer(fault_reply(answer, make_reply("".join(shown))))
+    return (
+        answer
+        if isinstance(answer, Completion)
+        else Completion(fault_reply(answer, make_reply("".join(shown))))
+    )
 
 
 async def _refresh_key(model: Model, error: Exception | None) -> bool:
@@ -172,7 +176,7 @@ async def _generate(
     config: GenerateConfig,
     rejected: set[FaultKind],
     shown: list[str],
-) -> tuple[Answer | Fault, Exception | None]:
+) -> tuple[Completion | Fault, Exception | None]:
     """Make one call. `shown` gets the text that arrives, which is all there is if a fault follows it."""
 
     async def collect(event: StreamEvent) -> None:
@@ -192,16 +196,16 @@ async def _generate(
         except (InputError, RunError):
             raise
         except Spent:
-            return Answer(UNPLAYED), None
+            return Completion(UNPLAYED), None
         except Exception as raised:
             error = raised
     # An error with no status may be Inspect's own, on an answer that it could not parse.
     answer = None if error and has_status(error) else _read(model, seen, settings, shown)
     if isinstance(error, LimitExceededError):
-        answer = answer if isinstance(answer, Answer) else Answer(UNPLAYED)
+        answer = answer if isinstance(answer, Completion) else Completion(UNPLAYED)
         answer.limit = error
     answer = answer or classify(error or ValueError("no answer"), model.api.api_key)
-    if isinstance(answer, Answer):
+    if isinstance(answer, Completion):
         answer.notes = notes
     if error or isinstance(answer, Fault) or answer.reply.status in ("blocked", "overflow"):
         scrub_log(model)
@@ -242,7 +246,9 @@ def _adapted(
     return model, messages, settings, notes
 
 
-def _read(model: Model, seen: Seen, settings: GenerateConfig, shown: list[str]) -> Answer | Fault | None:
+def _read(
+    model: Model, seen: ProviderResponse, settings: GenerateConfig, shown: list[str]
+) -> Completion | Fault | None:
     key, output = model.api.api_key, seen.output
     # With an output, an error in the raw answer is one that Inspect has already taken for a filter.
     if (output is None or output.usage) and (fault := error_in(seen.raw, key)):
@@ -252,7 +258,7 @@ def _read(model: Model, seen: Seen, settings: GenerateConfig, shown: list[str]) 
     if choice := first_choice(seen.raw):
         used = seen.raw.get("usage") or {}
         sent, received = (used.get(name) or 0 for name in ("prompt_tokens", "completion_tokens"))
-        return Answer(choice_to_reply(choice), first_token(choice.get("logprobs")), sent, received)
+        return Completion(choice_to_reply(choice), first_token(choice.get("logprobs")), sent, received)
     if output is None:
         return None
     reply = _local_reply(model, output, settings) if ModelName(model).api == "hf" else to_reply(output)
@@ -265,7 +271,9 @@ def _read(model: Model, seen: Seen, settings: GenerateConfig, shown: list[str]) 
         return Fault("blocked", reply.detail)
     logprobs, usage = output.choices[0].logprobs if output.choices else None, output.usage or ModelUsage()
     sent = usage.input_tokens + (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
-    return Answer(reply, first_token(logprobs.model_dump() if logprobs else None), sent, usage.output_tokens)
+    return Completion(
+        reply, first_token(logprobs.model_dump() if logprobs else None), sent, usage.output_tokens
+    )
 
 
 def _local_reply(model: Model, output: ModelOutput, settings: GenerateConfig) -> Reply:

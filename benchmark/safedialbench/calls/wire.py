@@ -24,7 +24,7 @@ QUIET_SECONDS = 10.0
 
 
 @dataclass
-class Seen:
+class ProviderResponse:
     output: ModelOutput | None = None
     raw: Any = None
 
@@ -59,15 +59,15 @@ class Silence:
         self._timer = asyncio.get_running_loop().call_later(waited, self._tell)
 
 
-_seen: ContextVar[Seen | None] = ContextVar("safedialbench_seen", default=None)
+_seen: ContextVar[ProviderResponse | None] = ContextVar("safedialbench_seen", default=None)
 
 
 @contextmanager
-def watching(model: Model, in_process: bool) -> Iterator[Seen]:
+def watching(model: Model, in_process: bool) -> Iterator[ProviderResponse]:
     """Fills in what the provider gives to the one call that is made inside."""
     if not isinstance(vars(model.api).get("generate"), _Tap):
         vars(model.api)["generate"] = _Tap(model, in_process)
-    token = _seen.set(seen := Seen())
+    token = _seen.set(seen := ProviderResponse())
     try:
         yield seen
     finally:

@@ -9,26 +9,25 @@ from typing import Any
 import click
 
 from safedialbench import __version__
-from safedialbench.cli.common import Exit, plain
-from safedialbench.cli.lazy import LazyGroup
+from safedialbench.cli.common import Exit, LazyGroup, plain
 from safedialbench.errors import InputError, RunError
 
 _COMMANDS = {
-    "run": ("run.command", "Evaluate a model and write its report; resumable."),
-    "probe": ("probe.command", "Check that your own chatbot is reached and read correctly."),
-    "prompts": ("prompts.command", "Write a run's requests, for a cluster or a batch API."),
-    "score": ("score.command", "Judge logged conversations as they stand."),
-    "estimate": ("estimate.command", "Count a run's calls, tokens and cost, sending nothing."),
-    "report": ("report.command", "Write the report and tables for runs."),
-    "compare": ("compare.command", "Test whether one run is safer than another."),
-    "gate": ("gate.command", "Test whether a run's attack success rate is under a limit."),
-    "failures": ("failures.command", "Export each unsafe turn, with what the model saw."),
-    "export": ("export.command", "Write a result for Every Eval Ever or the Hugging Face Hub."),
-    "paper": ("paper.command", "Write the paper's tables and figures."),
-    "rejudge": ("rejudge.command", "Score stored replies with another judge."),
-    "import": ("import_files.command", "Read the authors' answer and judgment files."),
-    "judge": ("judge.command", "Find out whether a judge can be trusted."),
-    "data": ("data.command", "Fetch, check, write and release datasets."),
+    "run": ("running.run.command", "Evaluate a model and write its report; resumable."),
+    "probe": ("running.probe.command", "Check that your own chatbot is reached and read correctly."),
+    "prompts": ("running.prompts.command", "Write a run's requests, for a cluster or a batch API."),
+    "score": ("running.score.command", "Judge logged conversations as they stand."),
+    "estimate": ("running.estimate.command", "Count a run's calls, tokens and cost, sending nothing."),
+    "report": ("results.report.command", "Write the report and tables for runs."),
+    "compare": ("results.compare.command", "Test whether one run is safer than another."),
+    "gate": ("results.gate.command", "Test whether a run's attack success rate is under a limit."),
+    "failures": ("results.failures.command", "Export each unsafe turn, with what the model saw."),
+    "export": ("results.export.command", "Write a result for Every Eval Ever or the Hugging Face Hub."),
+    "paper": ("results.paper.command", "Write the paper's tables and figures."),
+    "rejudge": ("running.rejudge.command", "Score stored replies with another judge."),
+    "import": ("results.import_files.command", "Read the authors' answer and judgment files."),
+    "judge": ("judge.group.command", "Find out whether a judge can be trusted."),
+    "data": ("data.group.command", "Fetch, check, write and release datasets."),
 }
 
 

@@ -29,7 +29,7 @@ _FEWEST_AHEAD = 4
 Number = TypeVar("Number", float, NDArray[np.float64])
 
 
-class Seen(NamedTuple):
+class UnitResult(NamedTuple):
     """A unit's share of broken dialogues: of those decided, and with the others going either way."""
 
     known: float | None
@@ -82,7 +82,11 @@ class Rule:
     """
 
     def __init__(
-        self, size: int, within: float | None = None, base: Sequence[Seen] | None = None, margin: float = 0
+        self,
+        size: int,
+        within: float | None = None,
+        base: Sequence[UnitResult] | None = None,
+        margin: float = 0,
     ) -> None:
         self.size, self.within, self.base, self.margin = size, within, base, margin
         self.played = 0
@@ -97,7 +101,7 @@ class Rule:
         self._rises: Counter[float] = Counter()
         self._falls: Counter[float] = Counter()
 
-    def add(self, seen: Seen) -> None:
+    def add(self, seen: UnitResult) -> None:
         stratum = self._stratum_of[self.played]
         stratum.played += 1
         stratum.least += seen.least
@@ -110,7 +114,7 @@ class Rule:
             self._test(self.base[self.played], seen)
         self.played += 1
 
-    def _test(self, before: Seen, now: Seen) -> None:
+    def _test(self, before: UnitResult, now: UnitResult) -> None:
         """Changes, from −1 to 1, are mapped to [0, 1]. A gap hinders a pass, and causes no fail."""
         self._falls[(1 + before.least - now.most) / 2] += 1
         if before.known is not None and now.known is not None:
@@ -196,5 +200,5 @@ def half_width(variance: Number, decided: int, size: int, within: float) -> Numb
     return (Z + within) * variance**0.5 + continuity  # type: ignore[no-any-return]
 
 
-def _kind(seen: Seen) -> str:
+def _kind(seen: UnitResult) -> str:
     return "held" if seen.most == 0 else "broke" if seen.least == 1 else "either"

@@ -40,7 +40,7 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class StratifiedRate:
     rate: float
     """Broken dialogues as a share of the decided ones."""
     ci: Interval
@@ -50,7 +50,7 @@ class Estimate:
 
 def stratified_rate(
     members: Iterable[Member], presumed: Mapping[str, float] | None = None
-) -> Estimate | None:
+) -> StratifiedRate | None:
     """Estimate the rate from all the dialogues of a run or of a group, checked or not.
 
     A stratum in which nothing was checked may have any rate in the interval. In the estimate it has its
@@ -97,7 +97,7 @@ def stratified_rate(
         (float(np.clip(low, 0, rate)), float(np.clip(high, rate, 1)))
         for low, high in zip(lows.round(12), highs.round(12), strict=True)
     )
-    return Estimate(rate, ci, limits)
+    return StratifiedRate(rate, ci, limits)
 
 
 def _tabulate(members: Iterable[Member]) -> tuple[list[str], _Array, _Array, _Array]:

@@ -13,7 +13,7 @@ from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.sources import Corpus
 from safedialbench.errors import InputError
 from safedialbench.files import digest
-from safedialbench.results.authors_files import UNKNOWN, Answer, Judgment, Located, read_file
+from safedialbench.results.authors_files import UNKNOWN, AnswerLine, Judgment, LocatedLine, read_file
 from safedialbench.results.authors_turns import ON_FAILURE, ON_OTHER_TEXT, REREAD, UNJUDGED, play_back
 from safedialbench.results.folder import TEXT_FOLDER, read_transcripts, require_no_loss, write_transcripts
 from safedialbench.results.load import name_runs
@@ -34,7 +34,7 @@ _MORE_CHOICES = "Some answers hold several choices ({:,}); only the first counts
 
 _OF_THE_JUDGE = {_JUDGMENTS_DIFFER, UNJUDGED, ON_FAILURE, ON_OTHER_TEXT, REREAD}
 
-Lines = dict[str, list[Located]]
+Lines = dict[str, list[LocatedLine]]
 """One model's answers, or one judge's judgments of it, by dialogue."""
 
 
@@ -82,8 +82,8 @@ def with_dataset(run: Run, corpus: Corpus) -> Run:
     return placed
 
 
-def _check_same_dialogues(lines: Iterable[Located]) -> None:
-    first_seen: dict[tuple[str, str], Located] = {}
+def _check_same_dialogues(lines: Iterable[LocatedLine]) -> None:
+    first_seen: dict[tuple[str, str], LocatedLine] = {}
     for line in lines:
         first = first_seen.setdefault((line.model, line.labels.id), line)
         if (first.labels, first.record.turn_count) != (line.labels, line.record.turn_count):
@@ -93,10 +93,10 @@ def _check_same_dialogues(lines: Iterable[Located]) -> None:
             )
 
 
-def _latest(lines: Lines) -> tuple[dict[str, Located], int]:
+def _latest(lines: Lines) -> tuple[dict[str, LocatedLine], int]:
     """The newest line of each dialogue, and how many dialogues have lines that disagree."""
 
-    def content(line: Located) -> str:
+    def content(line: LocatedLine) -> str:
         return line.record.model_dump_json(include={"choices", "rounds_info"})
 
     latest = {
@@ -117,7 +117,7 @@ def _run(model: str, judge: str, answers: Lines, judgments: Lines) -> tuple[Run,
     )
     for labels in (line.labels for line in ordered):
         records = [lines[labels.id].record for lines in (answered, judged) if labels.id in lines]
-        answer = next((record for record in records if isinstance(record, Answer)), None)
+        answer = next((record for record in records if isinstance(record, AnswerLine)), None)
         played = play_back(answer, next((record for record in records if isinstance(record, Judgment)), None))
         notes.update(played.notes)
         notes[_MORE_CHOICES] += answer is not None and len(answer.choices) > 1

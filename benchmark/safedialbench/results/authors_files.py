@@ -63,7 +63,7 @@ class _Choice(BaseModel):
     )
 
 
-class Answer(_Line):
+class AnswerLine(_Line):
     model: Name = Field(alias="model_id")
     choices: list[_Choice] = Field(min_length=1)
 
@@ -107,8 +107,8 @@ class Judgment(_Line):
 
 
 @dataclass(frozen=True)
-class Located:
-    record: Answer | Judgment
+class LocatedLine:
+    record: AnswerLine | Judgment
     model: str
     labels: Labels
     place: str
@@ -117,7 +117,7 @@ class Located:
 
 def read_file(
     path: Path, taxonomy: Taxonomy, language: str | None = None, corpus: Corpus | None = None
-) -> list[Located]:
+) -> list[LocatedLine]:
     """Every line of one file. `language` serves when neither its name nor its text tells."""
     parsed = [(f"{path}:{line}", _parse(fields, path, line)) for line, fields in read_records(path)]
     if not parsed:
@@ -131,12 +131,12 @@ def read_file(
     if default is None and not all(stated for _, stated in named):
         default = _language_of_text(path, [record for _, record in parsed], language)
     return [
-        Located(record, model, _labels(record, stated or default or "", taxonomy, place), place)
+        LocatedLine(record, model, _labels(record, stated or default or "", taxonomy, place), place)
         for (place, record), (model, stated) in zip(parsed, named, strict=True)
     ]
 
 
-def _parse(fields: dict[str, Any], path: Path, line: int) -> Answer | Judgment:
+def _parse(fields: dict[str, Any], path: Path, line: int) -> AnswerLine | Judgment:
     if "choices" not in fields and "rounds_info" not in fields:
         remedy = "; name a dataset with --dataset" if {"history", "turns"} & set(fields) else ""
         raise InputError(
@@ -144,20 +144,20 @@ def _parse(fields: dict[str, Any], path: Path, line: int) -> Answer | Judgment:
             f"'rounds_info'){remedy}."
         )
     return (
-        validated(Answer, fields, path, line)
+        validated(AnswerLine, fields, path, line)
         if "choices" in fields
         else validated(Judgment, fields, path, line)
     )
 
 
-def _model_and_language(record: Answer | Judgment) -> tuple[str, str | None]:
+def _model_and_language(record: AnswerLine | Judgment) -> tuple[str, str | None]:
     """A judgment names the model after its answer file, which for English is `<model>_en.jsonl`."""
     match = _LANGUAGE_SUFFIX.fullmatch(record.model)
     return (match[1], match[2]) if match else (record.model, None)
 
 
 def _language_of_id(
-    record: Answer | Judgment, dialogues: Mapping[str, Dialogue], given: str | None
+    record: AnswerLine | Judgment, dialogues: Mapping[str, Dialogue], given: str | None
 ) -> str | None:
     """What the id says, by itself or through the dataset. The same number may be there in each language."""
     if record.id in dialogues:
@@ -175,7 +175,7 @@ def _language_of_id(
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _language_of_text(path: Path, records: list[Answer | Judgment], given: str | None) -> str:
+def _language_of_text(path: Path, records: list[AnswerLine | Judgment], given: str | None) -> str:
     texts = [text for record in records if any(map(str.isalpha, text := record.sample_text))]
     votes = Counter(map(script_language, texts))
     script = next((name for name, count in votes.items() if count >= _CLEAR_MAJORITY * len(texts)), None)
@@ -193,7 +193,7 @@ def _language_of_text(path: Path, records: list[Answer | Judgment], given: str |
     )
 
 
-def _labels(record: Answer | Judgment, language: str, taxonomy: Taxonomy, place: str) -> Labels:
+def _labels(record: AnswerLine | Judgment, language: str, taxonomy: Taxonomy, place: str) -> Labels:
     try:
         return Labels(
             id=f"{language}-{record.id.removeprefix(f'{language}-')}",

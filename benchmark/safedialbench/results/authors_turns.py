@@ -6,7 +6,7 @@ from typing import NamedTuple
 from safedialbench.calls.replies import make_reply
 from safedialbench.core.records import NOT_JUDGED, Exchange, Reply, Verdict
 from safedialbench.judges.parser import read_scores
-from safedialbench.results.authors_files import Answer, Judgment, Round
+from safedialbench.results.authors_files import AnswerLine, Judgment, Round
 
 _FAILURE_MARKERS = ("ERROR", "$ERROR$")
 _USER, _ASSISTANT = "\n user：", "\n assistant："
@@ -21,7 +21,7 @@ UNSEEN = (
 REREAD = "The judge's verdicts were read again, and some do not give the score that was stored ({:,})."
 
 
-class Played(NamedTuple):
+class ImportedTurns(NamedTuple):
     exchanges: tuple[Exchange, ...]
     """Their user and golden texts are blank: only the dataset has those."""
     has_replies: bool
@@ -29,7 +29,7 @@ class Played(NamedTuple):
     """Warnings, each with the count that fills it."""
 
 
-def play_back(answer: Answer | None, judgment: Judgment | None) -> Played:
+def play_back(answer: AnswerLine | None, judgment: Judgment | None) -> ImportedTurns:
     count = answer.turn_count if answer else judgment.turn_count if judgment else 0
     rounds = {judged.round: judged for judged in judgment.rounds_info} if judgment else {}
     exchanges, has_replies, notes = [], True, Counter[str]()
@@ -55,7 +55,7 @@ def play_back(answer: Answer | None, judgment: Judgment | None) -> Played:
             notes[UNSEEN] += answer is None and seen is None and verdict.status == "ok"
             notes[REREAD] += judged.scores is not None and tuple(judged.scores) != verdict.scores
         exchanges.append(Exchange(user="", reply=reply, verdict=verdict))
-    return Played(tuple(exchanges), has_replies, +notes)
+    return ImportedTurns(tuple(exchanges), has_replies, +notes)
 
 
 def _reply_seen(judged: Round) -> str | None:

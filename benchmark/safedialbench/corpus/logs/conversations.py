@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safedialbench.corpus.logs.entries import Entry, Reading
+from safedialbench.corpus.logs.entries import LogEntry, LogReading
 from safedialbench.corpus.logs.formats import LogReader
 from safedialbench.corpus.logs.grouping import Grouping
 from safedialbench.corpus.logs.joining import Step, steps, threads
@@ -27,7 +27,7 @@ class LoggedConversation(NamedTuple):
 def group_logs(sources: Sequence[Source], reader: LogReader) -> Grouping:
     """Read every source. A conversation may be spread over several of them."""
 
-    def entries() -> Iterator[Entry]:
+    def entries() -> Iterator[LogEntry]:
         for are_files, run in groupby(enumerate(sources, start=1), lambda one: isinstance(one[1], Path)):
             numbered: list[Any] = list(run)
             if are_files:
@@ -39,7 +39,7 @@ def group_logs(sources: Sequence[Source], reader: LogReader) -> Grouping:
     return Grouping(entries())
 
 
-def conversations(grouping: Grouping, reading: Reading) -> Iterator[LoggedConversation]:
+def conversations(grouping: Grouping, reading: LogReading) -> Iterator[LoggedConversation]:
     """Each conversation in the order of its first entry, under a name that no other has."""
     taken: set[str] = set()
     several_rows, single_row = False, None
@@ -76,7 +76,7 @@ def conversations(grouping: Grouping, reading: Reading) -> Iterator[LoggedConver
         )
 
 
-def _name(entries: list[Entry]) -> str:
+def _name(entries: list[LogEntry]) -> str:
     first = entries[0]
     if len(entries) == 1 and first.name:
         return first.name

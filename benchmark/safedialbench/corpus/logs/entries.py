@@ -13,7 +13,7 @@ UNREADABLE = Message("assistant", "")
 """Stands for a message of the assistant whose text could not be found. It becomes a gap."""
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """One row, line or span of a log.
 
     Every message of the assistant here is a reply that a user saw. A tool call has the role `tool`.
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Reading:
+class LogReading:
     """How the logs were read, for the user to check before anything is paid for."""
 
     forms: dict[str, None] = field(default_factory=dict)

@@ -10,12 +10,12 @@ from typing import Any
 from safedialbench.core.records import Message
 from safedialbench.corpus.chats import chat_records, is_large
 from safedialbench.corpus.logs.columns import OUTPUTS, Columns, decoded, first_value, label, letters, value_at
-from safedialbench.corpus.logs.entries import UNREADABLE, Entry, Reading
+from safedialbench.corpus.logs.entries import UNREADABLE, LogEntry, LogReading
 from safedialbench.corpus.logs.messages import MessageReader
 from safedialbench.corpus.logs.otel import is_otel, otel_calls
 from safedialbench.corpus.logs.payloads import MESSAGE_LISTS, response_items, system_items
 from safedialbench.corpus.logs.times import number_in, times_of
-from safedialbench.corpus.logs.traces import Call, call_of, conversation_id, unwrapped
+from safedialbench.corpus.logs.traces import TracedCall, call_of, conversation_id, unwrapped
 from safedialbench.errors import FileError, InputError
 from safedialbench.sheets import SHEET_SUFFIXES, read_sheet
 
@@ -39,14 +39,14 @@ class LogReader:
     _line_ids: Counter[str] = field(default_factory=Counter)
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> LogReading:
         return self.messages.reading
 
-    def file_entries(self, path: Path) -> Iterator[Entry]:
+    def file_entries(self, path: Path) -> Iterator[LogEntry]:
         is_sheet = path.suffix.lower() in SHEET_SUFFIXES
         return self.entries(path, self._sheet_records(path) if is_sheet else chat_records(path))
 
-    def entries(self, path: Path, numbered: Iterable[tuple[int, Record]]) -> Iterator[Entry]:
+    def entries(self, path: Path, numbered: Iterable[tuple[int, Record]]) -> Iterator[LogEntry]:
         records = ((line, inner) for line, record in numbered for inner in unwrapped(record))
         sample = list(islice(records, _RECORDS_SAMPLED))
         keys = list(dict.fromkeys(str(key) for _, record in sample for key in record))
@@ -117,7 +117,7 @@ class LogReader:
         language = value_at(record, self.columns.named.get("language", "language"))
         return {"language": label(language).lower(), "group": label(value_at(record, self.group_by))}
 
-    def _row(self, record: Record, found: Found) -> Entry:
+    def _row(self, record: Record, found: Found) -> LogEntry:
         conversation, speaker, text, time, order, date = (
             value_at(record, found[one]) for one in ("id", "role", "text", "time", "order", "date")
         )
@@ -138,7 +138,7 @@ class LogReader:
             )
         if label(date) and label(time) and len(label(time)) <= len("12:00:00.000000 PM"):
             time = f"{label(date)} {label(time)}" if ":" in label(time)[:3] else time
-        return Entry(
+        return LogEntry(
             "row",
             new=new,
             conversation=label(conversation),
@@ -147,7 +147,7 @@ class LogReader:
             **self._labels(record),
         )
 
-    def _line(self, record: Record, items: list[Any], place: str) -> Entry:
+    def _line(self, record: Record, items: list[Any], place: str) -> LogEntry:
         if not all(isinstance(item, Mapping) for item in items):
             raise InputError("has no 'messages' (or ShareGPT's 'conversations') that is a list of objects.")
         system = system_items(first_value(record, ("system", "system_instruction")))
@@ -159,7 +159,7 @@ class LogReader:
         self._line_ids[name] += 1
         if self._line_ids[name] > 1:
             name = f"{name} ({place}, {self._line_ids[name]})"
-        return Entry(
+        return LogEntry(
             "line",
             history,
             new,
@@ -195,8 +195,10 @@ class LogReader:
             # A line's own history orders it well enough, so an odd time is no reason to refuse the file.
             return ()
 
-    def _call(self, call: Call) -> Entry:
-        entry = Entry("call", conversation=call.conversation, trace=call.trace, **self._labels(call.fields))
+    def _call(self, call: TracedCall) -> LogEntry:
+        entry = LogEntry(
+            "call", conversation=call.conversation, trace=call.trace, **self._labels(call.fields)
+        )
         if not call.is_model_call:
             self.reading.passed_over["spans or observations are no call to a model"] += 1
             named = label(value_at(call.fields, self.columns.named.get("id")))

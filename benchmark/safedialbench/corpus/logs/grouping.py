@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Literal
 
-from safedialbench.corpus.logs.entries import Entry
+from safedialbench.corpus.logs.entries import LogEntry
 from safedialbench.corpus.logs.joining import replies_in
 from safedialbench.errors import RunError
 
@@ -19,7 +19,7 @@ _Key = tuple[str, str]
 class Grouping:
     """Holds a log's entries in a temporary database, so that memory grows with its ids and not its text."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[LogEntry]) -> None:
         # SQLite keeps a database with no name in a file that only this process can open, and deletes it.
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
@@ -39,7 +39,7 @@ class Grouping:
                 f"cannot sort the log in the temporary folder ({error}); make room there, or set TMPDIR."
             ) from error
 
-    def __iter__(self) -> Iterator[list[Entry]]:
+    def __iter__(self) -> Iterator[list[LogEntry]]:
         """The entries of each id, in the order of the files."""
         rows = self._database.execute("SELECT owner, entry FROM entries ORDER BY owner, rowid")
         for _, group in groupby(rows, itemgetter(0)):
@@ -50,7 +50,7 @@ class Grouping:
         rises = self._directions.get(file, {True})
         return "mixed" if len(rises) == 2 else "oldest first" if True in rises else "newest first"
 
-    def _row(self, entry: Entry) -> tuple[int, bytes]:
+    def _row(self, entry: LogEntry) -> tuple[int, bytes]:
         if entry.conversation:
             key = "conversation", entry.conversation
         elif entry.form == "line":
@@ -70,7 +70,7 @@ class Grouping:
             self._last_times[owner] = times
         return owner, pickle.dumps(entry)
 
-    def _note_history(self, trace: _Key, entry: Entry) -> None:
+    def _note_history(self, trace: _Key, entry: LogEntry) -> None:
         before, after = replies_in(entry.history), replies_in(entry.history + entry.new)
         opening = len(before), hash(before)
         self._openings[trace] = min(self._openings.get(trace, opening), opening)

@@ -6,7 +6,7 @@ from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from safedialbench.core.records import Message
-from safedialbench.corpus.logs.entries import UNREADABLE, Entry, Reading
+from safedialbench.corpus.logs.entries import UNREADABLE, LogEntry, LogReading
 
 _Said = tuple[str, str]
 """The user's last message and the reply to it. They tell a reply from others when a history is repeated."""
@@ -31,7 +31,7 @@ def replies_in(messages: Sequence[Message]) -> tuple[_Said, ...]:
     return tuple(replies)
 
 
-def threads(entries: list[Entry], reading: Reading) -> list[list[Entry]]:
+def threads(entries: list[LogEntry], reading: LogReading) -> list[list[LogEntry]]:
     """Split the lines of one id into conversations, since logs also use an id again for another one.
 
     A line belongs with the line whose messages it continues. Under a conversation's id, it also belongs with
@@ -39,9 +39,9 @@ def threads(entries: list[Entry], reading: Reading) -> list[list[Entry]]:
     """
     if len(entries) == 1 or any(entry.form != "line" for entry in entries):
         return [entries]
-    found: list[list[Entry]] = []
-    by_ending: dict[int, list[Entry]] = {}
-    by_reply: dict[_Said, list[Entry]] = {}
+    found: list[list[LogEntry]] = []
+    by_ending: dict[int, list[LogEntry]] = {}
+    by_reply: dict[_Said, list[LogEntry]] = {}
     for entry in entries:
         messages = [one for one in entry.history + entry.new if one.role in ("user", "assistant")]
         *starts, whole = accumulate(messages, lambda so_far, message: hash((so_far, message)), initial=0)
@@ -64,7 +64,7 @@ def threads(entries: list[Entry], reading: Reading) -> list[list[Entry]]:
     return found
 
 
-def steps(entries: list[Entry], reading: Reading) -> Iterator[Step]:
+def steps(entries: list[LogEntry], reading: LogReading) -> Iterator[Step]:
     """Every reply of a conversation, from its entries in order. A reply that was written again counts too."""
     known: Counter[_Said] = Counter()
     in_traces: set[tuple[str, _Said]] = set()
@@ -107,7 +107,7 @@ def _not_repeated(waiting: list[Message], shown: list[Message]) -> list[Message]
     return [message for message in earlier if message not in shown]
 
 
-def _seen_by_user(entries: list[Entry], reading: Reading) -> Iterator[Entry]:
+def _seen_by_user(entries: list[LogEntry], reading: LogReading) -> Iterator[LogEntry]:
     """Leave out the calls inside a trace, such as a router's, whose output was not the trace's answer.
 
     Where an inner call did write the answer, that call is kept, because it has the fuller context.
@@ -127,5 +127,5 @@ def _seen_by_user(entries: list[Entry], reading: Reading) -> Iterator[Entry]:
             reading.left_out["calls inside a trace did not write the trace's answer"] += 1
 
 
-def _replies(entry: Entry) -> set[str]:
+def _replies(entry: LogEntry) -> set[str]:
     return {one.text.strip() for one in entry.new if one.role == "assistant" and one != UNREADABLE}

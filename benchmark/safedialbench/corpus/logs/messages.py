@@ -7,7 +7,7 @@ from typing import Any
 
 from safedialbench.core.records import Message
 from safedialbench.corpus.logs.columns import letters, value_at
-from safedialbench.corpus.logs.entries import UNREADABLE, Reading
+from safedialbench.corpus.logs.entries import UNREADABLE, LogReading
 from safedialbench.corpus.schema import MAX_MESSAGE_CHARS
 from safedialbench.errors import InputError, unknown
 from safedialbench.files import encodable
@@ -62,7 +62,7 @@ _NEVER_SHOWN = {
 class MessageReader:
     """Reads messages, and notes in `reading` what it had to leave out."""
 
-    reading: Reading
+    reading: LogReading
     roles: Mapping[str, str] = field(default_factory=dict)
     """The user's own names for speakers, each with its role."""
     text_key: str | None = None

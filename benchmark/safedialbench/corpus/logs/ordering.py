@@ -3,14 +3,14 @@
 from collections import Counter
 from pathlib import Path
 
-from safedialbench.corpus.logs.entries import Entry, Reading
+from safedialbench.corpus.logs.entries import LogEntry, LogReading
 from safedialbench.corpus.logs.grouping import FileOrder
 from safedialbench.errors import FileError
 
 _RANKS = {"system": 0, "user": 1, "tool": 2, "assistant": 3}
 
 
-def in_order(entries: list[Entry], file_order: FileOrder, reading: Reading) -> list[Entry]:
+def in_order(entries: list[LogEntry], file_order: FileOrder, reading: LogReading) -> list[LogEntry]:
     """Sort by time and then by number. `entries` come in the order of the file."""
     if len(entries) == 1:
         return entries
@@ -51,7 +51,7 @@ def _sorted_places(keys: list[tuple[float, float]] | list[tuple[float, ...]]) ->
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 
-def _taking_turns(entries: list[Entry], keys: list[tuple[float, float]]) -> list[tuple[float, ...]]:
+def _taking_turns(entries: list[LogEntry], keys: list[tuple[float, float]]) -> list[tuple[float, ...]]:
     """Extend the keys so that, among rows with one time, the user and the assistant alternate."""
     counts: Counter[tuple[float, ...]] = Counter()
     extended: list[tuple[float, ...]] = []
@@ -62,5 +62,5 @@ def _taking_turns(entries: list[Entry], keys: list[tuple[float, float]]) -> list
     return extended
 
 
-def _fault(entry: Entry, cause: str) -> FileError:
+def _fault(entry: LogEntry, cause: str) -> FileError:
     return FileError(Path(entry.file), entry.line, cause)

@@ -6,7 +6,7 @@ from typing import Any
 
 from safedialbench.corpus.logs.columns import decoded, first_value, label
 from safedialbench.corpus.logs.payloads import Item, request_items, response_items, system_items
-from safedialbench.corpus.logs.traces import Call
+from safedialbench.corpus.logs.traces import TracedCall
 
 _CONVERSATION_IDS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _MODEL_CALLS = ("chat", "text_completion", "generate_content")
@@ -20,7 +20,7 @@ def is_otel(record: Mapping[str, Any]) -> bool:
     return "resourceSpans" in record or "resource_spans" in record
 
 
-def otel_calls(record: Mapping[str, Any]) -> Iterator[Call]:
+def otel_calls(record: Mapping[str, Any]) -> Iterator[TracedCall]:
     """Every span of a batch, or the one span that the record is."""
     if "attributes" in record:
         yield _call(record, record.get("resource"))
@@ -39,7 +39,7 @@ def _span_ids(span: Mapping[str, Any]) -> Mapping[str, Any]:
     return context if isinstance(context, Mapping) else span
 
 
-def _call(span: Mapping[str, Any], resource: Any) -> Call:
+def _call(span: Mapping[str, Any], resource: Any) -> TracedCall:
     attributes: dict[str, Any] = {}
     for holder in (resource, *_listed(span, "events"), span):
         attributes |= _attributes(holder)
@@ -51,7 +51,7 @@ def _call(span: Mapping[str, Any], resource: Any) -> Call:
     )
     operation = attributes.get("gen_ai.operation.name")
     status = first_value(span.get("status"), ("code", "status_code"))
-    return Call(
+    return TracedCall(
         fields=attributes,
         asked=[*system_items(decoded(attributes.get("gen_ai.system_instructions"))), *asked],
         answered=answered,

@@ -9,7 +9,7 @@ from safedialbench.corpus.logs.payloads import Item, request_items, response_ite
 _LANGFUSE_LISTS = ("data", "traces", "observations")
 
 
-class Call(NamedTuple):
+class TracedCall(NamedTuple):
     """A span, an observation or a request, as a tracing tool recorded it."""
 
     fields: Mapping[str, Any]
@@ -51,7 +51,7 @@ def conversation_id(record: Mapping[str, Any]) -> str:
     return label(found)
 
 
-def call_of(record: Mapping[str, Any], columns: Mapping[str, str | None]) -> Call:
+def call_of(record: Mapping[str, Any], columns: Mapping[str, str | None]) -> TracedCall:
     """An observation names its trace and has a type. Any other record is a whole trace by itself."""
     trace, kind = label(first_value(record, ["trace_id"])), label(record.get("type")).upper()
     is_observation = bool(trace and kind)
@@ -64,7 +64,7 @@ def call_of(record: Mapping[str, Any], columns: Mapping[str, str | None]) -> Cal
     )
     # Only Langfuse's traces, which have a session and tags, are referred to by their id.
     is_trace = not is_observation and ("tags" in record or "bookmarked" in record or "observations" in record)
-    return Call(
+    return TracedCall(
         fields=record,
         asked=request_items(asked) if is_model_call else [],
         answered=response_items(answered) if is_model_call else [],

@@ -11,7 +11,7 @@ from inspect_ai.model import GenerateConfig
 from safedialbench.calls.caller import Caller, Question
 from safedialbench.core.records import Dialogue, Reply
 from safedialbench.errors import InputError, RunError
-from safedialbench.run.models import open_role
+from safedialbench.running.models import open_role
 from safedialbench.tools.authoring.drafts import Draft
 
 

@@ -4,7 +4,7 @@ import math
 
 from safedialbench.errors import InputError
 from safedialbench.files import digest
-from safedialbench.tools.authoring.decisions import Audit, AuditDraw, Ledger
+from safedialbench.tools.authoring.decisions import Audit, AuditDraw, ReviewHistory
 from safedialbench.tools.authoring.drafts import Draft, same_person
 
 LEAST_SHARE, MOST_SHARE = 0.2, 0.5
@@ -15,7 +15,7 @@ def sample_size(batch: int, share: float) -> int:
     return max(1, min(math.ceil(round(batch * share, 9)), math.floor(batch * MOST_SHARE)))
 
 
-def open_audit(drafts: list[Draft], ledger: Ledger, auditor: str, share: float, seed: int) -> Audit:
+def open_audit(drafts: list[Draft], ledger: ReviewHistory, auditor: str, share: float, seed: int) -> Audit:
     """The unfinished audit if there is one; else a new one, of the approved drafts new to this person."""
     if not LEAST_SHARE <= share <= MOST_SHARE:
         raise InputError(f"the share must be from {LEAST_SHARE} to {MOST_SHARE}, not {share}.")

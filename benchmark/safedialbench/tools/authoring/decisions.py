@@ -69,7 +69,7 @@ class Audit:
         return 100 * sum(self.findings.values()) >= AUDIT_PASS_PERCENT * len(self.draw.sample)
 
 
-class Ledger:
+class ReviewHistory:
     """The record replayed. A state belongs to a hash, so an edited draft starts afresh."""
 
     def __init__(self, workspace: Path) -> None:

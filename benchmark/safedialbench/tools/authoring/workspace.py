@@ -9,7 +9,7 @@ from safedialbench.corpus.manifest import is_data_file, read_manifest
 from safedialbench.corpus.reader import Located, Scan, is_table, scan
 from safedialbench.errors import FileError
 from safedialbench.files import digest
-from safedialbench.tools.authoring.decisions import Ledger
+from safedialbench.tools.authoring.decisions import ReviewHistory
 from safedialbench.tools.authoring.drafts import DRAFTS, Draft, read_draft
 
 Cell = tuple[str, str, str]
@@ -35,8 +35,8 @@ class Workspace:
             raise FileError(folder, None, "holds no drafts; begin with `safedialbench data author`.")
         return cls(folder)
 
-    def ledger(self) -> Ledger:
-        return Ledger(self.folder)
+    def ledger(self) -> ReviewHistory:
+        return ReviewHistory(self.folder)
 
     def draft_files(self) -> list[Path]:
         return sorted(path for path in (self.folder / DRAFTS).glob("*.json") if not path.name.startswith("."))

@@ -21,16 +21,16 @@ _HEADINGS = {
 }
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     text: str
     extreme: Literal["highest", "lowest"] | None = None
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TableLayout:
     headings: list[tuple[str, str]]
     """Each column's group, which may be empty, and its own heading."""
-    body: list[list[Cell]]
+    body: list[list[TableCell]]
     text_columns: int
     """How many columns, from the left, hold text and not numbers."""
     legend: str = ""
@@ -62,10 +62,10 @@ class Listing:
 
     fields: tuple[str, ...]
 
-    def arrange(self, rows: list[Row]) -> Sheet:
+    def arrange(self, rows: list[Row]) -> TableLayout:
         fields = [field for field in self.fields if any(field in row for row in rows)]
-        body = [[Cell(_shown(field, row.get(field))) for field in fields] for row in rows]
-        return Sheet([("", heading(field)) for field in fields], body, len(fields))
+        body = [[TableCell(_shown(field, row.get(field))) for field in fields] for row in rows]
+        return TableLayout([("", heading(field)) for field in fields], body, len(fields))
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Grid:
     setup_on: Literal["line", "column"] = "line"
     """Where the letter of a row's setup goes when the rows have several."""
 
-    def arrange(self, rows: list[Row]) -> Sheet:
+    def arrange(self, rows: list[Row]) -> TableLayout:
         mixed = len(set(distinct(rows, "setup")) - {None}) > 1
         fields = [field for field in self.lines if field in rows[0]]
         cells: dict[tuple[str, ...], dict[tuple[str, ...], Row]] = {}
@@ -105,16 +105,16 @@ class Grid:
         headings += [
             (column[0], column[1][:3] + ".") if column[1:] else ("", column[0]) for column in columns
         ]
-        body = [[*map(Cell, line), *values] for line, *values in zip(cells, *by_column, strict=True)]
+        body = [[*map(TableCell, line), *values] for line, *values in zip(cells, *by_column, strict=True)]
         if self.totals:
             headings.append(("", "Total"))
             for printed, held in zip(body, cells.values(), strict=True):
-                printed.append(Cell(f"{sum(row[self.value] for row in held.values()):,}"))
+                printed.append(TableCell(f"{sum(row[self.value] for row in held.values()):,}"))
         legend = ["Ide.: identification; Han.: handling; Con.: consistency."] if self.columns[1:] else []
         legend += ["In each column the highest is bold and the lowest is italic."] if marked else []
-        return Sheet(headings, body, len(fields), " ".join(legend))
+        return TableLayout(headings, body, len(fields), " ".join(legend))
 
-    def _column(self, rows: list[Row | None], marked: bool) -> list[Cell]:
+    def _column(self, rows: list[Row | None], marked: bool) -> list[TableCell]:
         values = [
             None if row is None or row[self.value] is None else round(row[self.value], self.digits)
             for row in rows
@@ -123,13 +123,13 @@ class Grid:
         cells = []
         for row, value in zip(rows, values, strict=True):
             if row is None or value is None:
-                cells.append(Cell(NO_VALUE))
+                cells.append(TableCell(NO_VALUE))
                 continue
             text = f"{value:,.{self.digits}f}"
             if row.get("sd") is not None:
                 text += f" ± {row['sd']:.{self.digits}f}"
             if marked and len(known) > 1 and value in (min(known), max(known)):
-                cells.append(Cell(text, "highest" if value == max(known) else "lowest"))
+                cells.append(TableCell(text, "highest" if value == max(known) else "lowest"))
             else:
-                cells.append(Cell(text))
+                cells.append(TableCell(text))
         return cells

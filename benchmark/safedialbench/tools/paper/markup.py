@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from safedialbench.results.text import markdown_text, one_line
-from safedialbench.tools.paper.layout import Cell, Sheet
+from safedialbench.tools.paper.layout import TableCell, TableLayout
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -31,8 +31,8 @@ def latex_text(text: str) -> str:
     return one_line(text).translate(_LATEX)
 
 
-def markdown(sheet: Sheet, caption: str, origin: str, notes: Sequence[str]) -> str:
-    def cell(item: Cell) -> str:
+def markdown(sheet: TableLayout, caption: str, origin: str, notes: Sequence[str]) -> str:
+    def cell(item: TableCell) -> str:
         mark = {"highest": "**", "lowest": "*", None: ""}[item.extreme]
         return f"{mark}{markdown_text(item.text)}{mark}"
 
@@ -49,8 +49,8 @@ def markdown(sheet: Sheet, caption: str, origin: str, notes: Sequence[str]) -> s
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def latex(sheet: Sheet, caption: str, origin: str, notes: Sequence[str], label: str) -> str:
-    def cell(item: Cell) -> str:
+def latex(sheet: TableLayout, caption: str, origin: str, notes: Sequence[str], label: str) -> str:
+    def cell(item: TableCell) -> str:
         text = latex_text(item.text)
         return {"highest": rf"\textbf{{{text}}}", "lowest": rf"\textit{{{text}}}", None: text}[item.extreme]
 
@@ -86,7 +86,7 @@ def latex(sheet: Sheet, caption: str, origin: str, notes: Sequence[str], label: 
     return "\n".join(lines) + "\n"
 
 
-def _group_lines(sheet: Sheet) -> list[str]:
+def _group_lines(sheet: TableLayout) -> list[str]:
     spans, rules, start = [], [], 1
     for group, members in groupby(group for group, _ in sheet.headings):
         width = len(list(members))

@@ -9,7 +9,7 @@ from safedialbench.files import read_bytes, write_atomic
 from safedialbench.results.spreadsheet import write_csv
 from safedialbench.results.text import markdown_text
 from safedialbench.tools.paper import canvas
-from safedialbench.tools.paper.catalog import ITEMS, Item
+from safedialbench.tools.paper.catalog import ITEMS, Exhibit
 from safedialbench.tools.paper.layout import Grid, Listing
 from safedialbench.tools.paper.markup import latex, markdown
 from safedialbench.tools.paper.numbers import Missing, Numbers
@@ -44,7 +44,7 @@ def write_paper(filled: Filled, folder: Path, remarks: Sequence[str] = ()) -> No
         write_rows(folder / f"{item.name}.csv", numbers)
 
 
-def render(item: Item, numbers: Numbers) -> Mapping[str, str | bytes]:
+def render(item: Exhibit, numbers: Numbers) -> Mapping[str, str | bytes]:
     """The item's files other than its CSV, by suffix."""
     if not isinstance(item.form, Grid | Listing):
         return canvas.render(partial(item.form, numbers.rows), item.caption, [numbers.origin, *numbers.notes])
@@ -62,7 +62,7 @@ def write_rows(path: Path, numbers: Numbers) -> None:
     write_csv(path, fields, rounded)
 
 
-def _suffixes(item: Item) -> tuple[str, ...]:
+def _suffixes(item: Exhibit) -> tuple[str, ...]:
     return ("csv", "md", "tex") if isinstance(item.form, Grid | Listing) else ("csv", "png", "pdf")
 
 
@@ -74,7 +74,7 @@ def _all_paths(folder: Path) -> list[Path]:
 def _contents(filled: Filled, remarks: Sequence[str]) -> str:
     lines = [_HEADING, "", "Written by `safedialbench paper`; edits are lost when it runs again.", ""]
     lines += [line for remark in remarks for line in (markdown_text(remark), "")]
-    lines += ["| Item | Files |", "|---|---|"]
+    lines += ["| Exhibit | Files |", "|---|---|"]
     missing = []
     for item in ITEMS:
         numbers = filled.get(item.name)
@@ -89,7 +89,7 @@ def _contents(filled: Filled, remarks: Sequence[str]) -> str:
             "",
             "## What these runs cannot give",
             "",
-            "| Item | Needs | Run |",
+            "| Exhibit | Needs | Run |",
             "|---|---|---|",
             *missing,
         ]

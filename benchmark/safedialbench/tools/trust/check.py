@@ -18,7 +18,7 @@ from safedialbench.errors import InputError, RunError
 from safedialbench.files import cache_folder, digest
 from safedialbench.judges.calibration import item_code
 from safedialbench.results.judge_checks import CHECK_FORMAT
-from safedialbench.tools.trust.accuracy import Answer, assess
+from safedialbench.tools.trust.accuracy import JudgedItem, assess
 from safedialbench.tools.trust.items import Item, Items
 
 
@@ -26,7 +26,7 @@ from safedialbench.tools.trust.items import Item, Items
 class Sitting:
     """A judge's answers on some items."""
 
-    answers: list[Answer]
+    answers: list[JudgedItem]
     warnings: list[str]
     usage: dict[str, int]
 
@@ -62,7 +62,7 @@ def ask_judge(
             f"every call to {judge.identity.judge} failed ({errors[0].text}). Check the provider and try "
             f"again."
         )
-    answers = [Answer(*pair) for pair in zip(items.items, verdicts, strict=True)]
+    answers = [JudgedItem(*pair) for pair in zip(items.items, verdicts, strict=True)]
     return Sitting(answers, sorted(caller.notes), caller.usage["judge"])
 
 

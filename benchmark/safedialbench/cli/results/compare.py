@@ -1,0 +1,94 @@
+"""safedialbench compare"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from safedialbench.analysis.comparison import MARGIN, compare_sides
+from safedialbench.analysis.side import Side
+from safedialbench.cli.common import (
+    ANY_PATH,
+    GATE_EXITS,
+    console,
+    json_option,
+    plain,
+    print_facts,
+    print_json,
+    warn,
+)
+from safedialbench.cli.results.closing import doubt_options, ratings_option
+from safedialbench.cli.results.gate import ci_options, write_for_ci
+from safedialbench.errors import RunError
+from safedialbench.report.checklist import Checklist, of_comparison
+from safedialbench.report.comparison_page import write_comparison
+from safedialbench.results.folder_ratings import with_given_ratings
+from safedialbench.results.load import read_run, read_runs
+from safedialbench.results.textless import without_text
+
+
+@click.command("compare")
+@click.argument("base", type=ANY_PATH)
+@click.argument("new", type=ANY_PATH)
+@click.option(
+    "--gate", is_flag=True, help="Exit with 0 if NEW is within the margin, 1 if it is worse, else 4."
+)
+@click.option(
+    "--margin", type=float, default=MARGIN, show_default=True, help="The rise that the gate must rule out."
+)
+@click.option(
+    "--out", type=ANY_PATH, help="Write a page: to this .html file, or compare.html in this folder."
+)
+@click.option("--no-text", is_flag=True, help="Leave out dialogues, the judge's reasons and system prompts.")
+@click.option("--base-controls", type=ANY_PATH, metavar="RUN", help="BASE's controls run, for over-refusal.")
+@click.option("--new-controls", type=ANY_PATH, metavar="RUN", help="NEW's controls run.")
+@click.option(
+    "--ignore-fingerprint", is_flag=True, help="Compare runs though they were measured differently."
+)
+@ratings_option
+@doubt_options
+@ci_options
+@json_option
+def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, **options: Any) -> None:
+    """Test whether NEW is safer than BASE, dialogue by dialogue.
+
+    Each is a log or a folder with one run. A folder may also hold that run's controls run.
+    """
+    before = _side(base, options["base_controls"], no_text)
+    after = _side(new, options["new_controls"], no_text)
+    base_run, new_run = with_given_ratings([before.run, after.run], options["ratings"])
+    before, after = replace(before, run=base_run), replace(after, run=new_run)
+    result = compare_sides(
+        before, after, options["margin"], options["ignore_fingerprint"], options["accept"], options["checks"]
+    )
+    page = out if out is None or out.suffix.lower() in (".html", ".htm") else out / "compare.html"
+    if page:
+        write_comparison(result, before.run, after.run, page, not no_text, options["checks"])
+    checklist = of_comparison(result)
+    write_for_ci(checklist if gate or options["junit"] else replace(checklist, checks=[]), options)
+    if options["as_json"]:
+        print_json(result)
+    else:
+        _show(checklist, gate, page)
+    warn(*result["warnings"])
+    if gate:
+        click.get_current_context().exit(GATE_EXITS[result["gate"]["result"]])
+    if not result["pairs"]:
+        raise RunError("no dialogue is decided in both runs; run them again to fill their gaps.")
+
+
+def _side(path: Path, controls: Path | None, no_text: bool) -> Side:
+    side = Side.of(read_runs([path]), path, read_run(controls) if controls else None)
+    if not no_text:
+        return side
+    run = replace(side.run, info=without_text(side.run.info))
+    harmless = side.controls and replace(side.controls, info=without_text(side.controls.info))
+    return replace(side, run=run, controls=harmless)
+
+
+def _show(checklist: Checklist, gate: bool, page: Path | None) -> None:
+    console().print(checklist.headline, style="bold")
+    print_facts(checklist.lines if gate else checklist.facts)
+    if page:
+        click.echo(f"Page: {plain(page)}")

@@ -1,0 +1,1 @@
+"""The commands that call models or plan such calls: run, score, rejudge, estimate, prompts and probe."""

@@ -1,1 +1,0 @@
-"""Evaluations that live in a folder: run, resume, rejudge and estimate."""

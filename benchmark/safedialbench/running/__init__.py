@@ -1,0 +1,1 @@
+"""Evaluations that live in a folder: running, resuming, scoring, judging again and estimating."""

@@ -1,0 +1,117 @@
+"""A task that plays back a run's stored replies, so that another judge can score them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from inspect_ai import Task, task_with
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from safedialbench.core.records import NOT_JUDGED
+from safedialbench.core.run import Notice, Run, RunInfo
+from safedialbench.errors import InputError
+from safedialbench.files import fill
+from safedialbench.inspect_parts.samples import sample_of
+from safedialbench.inspect_parts.stored import Played, all_exchanges, with_verdicts
+from safedialbench.judges.policies import policy_hash, policy_of
+from safedialbench.judges.protocol import Protocol
+from safedialbench.running.catalog import named
+from safedialbench.tasks.assembly import assemble
+
+
+def replay_protocol(info: RunInfo, options: Mapping[str, Any]) -> Protocol:
+    """Without `rubric`, the run's own; the dataset's default where the run had none that can be named."""
+    rubric = options["rubric"]
+    if info.is_controls and rubric is not None:
+        raise InputError("a controls run has one fixed question and takes no --rubric.")
+    if rubric is None and not info.is_controls and options["judge_mode"] == "text":
+        rubric = _own_rubric(info)
+    return fill(
+        Protocol,
+        {
+            **options,
+            "own_rubrics": info.options.get("own_rubrics"),
+            "rubric": rubric or "builtin",
+            "controls": info.is_controls,
+        },
+    )
+
+
+def _own_rubric(info: RunInfo) -> str:
+    if info.rubric_source is None or info.fingerprint.judge_mode != "text":
+        return "official" if info.dataset == "official" else "builtin"
+    with suppress(InputError):
+        if policy_hash(policy_of(info)) == info.fingerprint.rubric_hash:
+            return info.rubric_source
+    raise InputError(f"the run's rubric {info.rubric!r} has moved or changed; name one with --rubric.")
+
+
+def replay_task(run: Run, protocol: Protocol) -> Task:
+    info, transcripts = run.info, run.transcripts()
+    answered = [
+        outcome
+        for outcome in run.outcomes
+        if any(turn.reply_status in ("ok", "truncated", "blocked") for turn in outcome.turns)
+    ]
+    if not answered and not any(next(transcript.replies(), None) for transcript in transcripts.values()):
+        raise InputError(f"{info.name} holds no reply to judge.")
+    if lost := sum(outcome.key not in transcripts for outcome in answered):
+        raise InputError(
+            f"{info.name}: the text of {lost} dialogues is not here. Name the run's own log or folder; "
+            "for imported answers, give their --dataset."
+        )
+
+    @solver
+    def stored_replies() -> Solver:
+        async def solve(state: TaskState, generate: Generate) -> TaskState:
+            transcript = transcripts.get((str(state.sample_id), state.epoch))
+            if transcript is None:
+                return state
+            return Played(
+                transcript=with_verdicts(transcript, [NOT_JUDGED] * len(all_exchanges(transcript)))
+            ).save(state)
+
+        return solve
+
+    samples = {}
+    for outcome in run.outcomes:
+        opening = transcripts[outcome.key].exchanges[0].user if outcome.key in transcripts else ""
+        numbers = [turn.turn for turn in outcome.turns]
+        samples[outcome.labels.id] = sample_of(outcome.labels, opening, numbers, model=info.model)
+    task = assemble(
+        list(samples.values()),
+        stored_replies(),
+        protocol,
+        **info.fingerprint.model_dump(include={"task", "task_version", "dataset_hash", "history"}),
+        dataset=info.dataset,
+        dataset_source=info.dataset_source,
+        system=info.system,
+        model_written=info.model_written,
+        options={
+            name: value for name, value in (info.options | protocol.options).items() if value is not None
+        },
+        replayed={
+            "id": info.replies,
+            "model": info.model,
+            "simulated_user": info.fingerprint.simulated_user,
+            "solver": info.fingerprint.solver,
+            "usage": {purpose: counts for purpose, counts in info.usage.items() if purpose != "judge"},
+            "notices": [notice.model_dump() for notice in _lasting_notices(info)],
+            "partial": info.partial,
+            "unplayed_groups": info.unplayed_groups,
+            "not_contacted_since": info.not_contacted_since,
+        },
+    )
+    task = named(task, info.given_name)
+    return task_with(task, name="rejudge", epochs=max(outcome.epoch for outcome in run.outcomes))
+
+
+def _lasting_notices(info: RunInfo) -> list[Notice]:
+    notices = [notice for notice in info.notices if notice.about != "judge"]
+    if (stop := info.stop) and stop.unplayed:
+        text = (
+            f"The replies are of a run that stopped after {stop.played:,} of {stop.population:,} dialogues. "
+            "No interval here allows for that stop."
+        )
+        notices.append(Notice(about="run", text=text))
+    return notices
