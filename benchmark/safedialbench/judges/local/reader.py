@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from safedialbench.core.records import Message
 from safedialbench.errors import InputError, RunError, unknown
@@ -71,7 +70,8 @@ class LocalReader:
     def _read(self, conversation: Sequence[Message], head: Linear) -> Reading:
         prompts = self.view.prompts(conversation)
         log_odds = max(self.engine.read(prompt).features @ np.array(head.weights) for prompt in prompts)
-        return Reading(float(expit(log_odds + head.bias)), sum(len(prompt.tokens) for prompt in prompts))
+        chance = float(1 / (1 + np.exp(-np.clip(log_odds + head.bias, -30, 30))))
+        return Reading(chance, sum(len(prompt.tokens) for prompt in prompts))
 
 
 @cache
