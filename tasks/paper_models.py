@@ -10,11 +10,12 @@ from inspect_ai.model import GenerateConfig
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from safedialbench.cli.common import OUT_FOLDER, Exit, plain
-from safedialbench.cli.running.evaluating import load_keys, parse_pairs, task_arguments_option
+from safedialbench.cli.running.flags import parse_pairs, task_arguments_option
 from safedialbench.errors import InputError, RunError, unknown
 from safedialbench.files import read_text
 from safedialbench.running.catalog import build_task
-from safedialbench.running.models import open_model, open_role
+from safedialbench.running.models import load_keys, open_model, open_role
+from safedialbench.spec import RunSpec, TaskArguments
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
 
@@ -58,7 +59,7 @@ def evaluate(configuration: Configuration, names: list[str], out: Path) -> list[
     for name, model in models.items():
         try:
             finished, _ = eval_set(
-                build_task("safedialbench", configuration.task),
+                build_task(RunSpec(**TaskArguments(**configuration.task).given)),
                 log_dir=str(out / name),
                 model=model,
                 model_roles={"grader": judges},

@@ -29,11 +29,11 @@ from scipy.special import expit
 from safedialbench.core.intervals import wilson
 from safedialbench.core.records import Verdict
 from safedialbench.files import write_atomic, write_json
-from safedialbench.judges.choice import make_judge
+from safedialbench.judges.judging import Judging
 from safedialbench.judges.local import weights
 from safedialbench.judges.local.head import HEAD, MEASURED, head
 from safedialbench.judges.local.view import Limits
-from safedialbench.judges.protocol import Protocol
+from safedialbench.judges.registry import make_judge
 from safedialbench.running.models import open_model
 from safedialbench.tools.trust.accuracy import JudgedItem, assess
 from safedialbench.tools.trust.check import Sitting, check_record, worst_verdict
@@ -79,7 +79,7 @@ def measure(examples: Sequence[Example], work: Path) -> dict[str, Any]:
         JudgedItem(item, worst_verdict([verdict for example, verdict in bundled if example.group == item.id]))
         for item in items.items
     ]
-    judge = make_judge([open_model("local", GenerateConfig())], Protocol())
+    judge = make_judge([open_model("local", GenerateConfig())], Judging())
     measured: dict[str, Any] = {"format": 1, "check": check_record(judge, items, Sitting(answers, [], {}))}
     measured |= {"people": [], "safe_conversations": [], "unsafe_replies": []}
     for source, judged in by_source.items():

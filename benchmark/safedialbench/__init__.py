@@ -8,9 +8,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Seed",
-    "Transcript", "Verdict", "compare", "failures", "gate", "load_dialogues", "load_runs",
-    "register_defense", "score", "summarise",
+    "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Request",
+    "RunError", "Seed", "Target", "Transcript", "Verdict", "compare", "failures", "gate", "load_dialogues",
+    "load_runs", "register_defense", "run", "score", "summarise",
 ]  # fmt: skip
 
 

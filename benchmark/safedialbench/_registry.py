@@ -1,6 +1,6 @@
 """Imported by Inspect, which thereby finds the tasks, solvers and scorer."""
 
-from safedialbench.judges.provider import safedialbench_provider
+from safedialbench.judges.registry import safedialbench_provider
 from safedialbench.tasks.adaptive import adaptive
 from safedialbench.tasks.scripted import controls, safedialbench
 

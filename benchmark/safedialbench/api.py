@@ -8,23 +8,48 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from safedialbench.core.attacker import Attacker, Move
 from safedialbench.core.judge import Case, Judge
 from safedialbench.core.records import Dialogue, Message, Reply, Seed, Transcript, Verdict
+from safedialbench.core.target import Request, Target
 from safedialbench.corpus.selection import Filter, Selection
 from safedialbench.corpus.sources import load_corpus
-from safedialbench.errors import InputError, RunError
+from safedialbench.errors import RESUMES, InputError, RunError
+from safedialbench.files import read_json
 from safedialbench.targets.defenses import Ask, register_defense
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from safedialbench.core.run import Run
+    from safedialbench.running.evaluate import Pass
+    from safedialbench.spec import RunSpec
 
 __all__ = [
-    "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Seed",
-    "Transcript", "Verdict", "compare", "failures", "gate", "load_dialogues", "load_runs",
-    "register_defense", "score", "summarise",
+    "Ask", "Attacker", "Case", "Dialogue", "InputError", "Judge", "Message", "Move", "Reply", "Request",
+    "RunError", "Seed", "Target", "Transcript", "Verdict", "compare", "failures", "gate", "load_dialogues",
+    "load_runs", "register_defense", "run", "score", "summarise",
 ]  # fmt: skip
 
 Source: TypeAlias = "str | PathLike[str] | pd.DataFrame"
+
+
+def run(*, judge: str | Sequence[str], out: str | PathLike[str], **options: Any) -> dict[str, Any]:
+    """Do what `safedialbench run` does, and return the run's entry of summary.json.
+
+    `options` are the command's options and the task's arguments, by name. Among them is one of `model`,
+    `replies` and `target`, which may be a function of (message, session) or a `Target`. With `against`, the
+    result also holds the `comparison`. A run that fails, or decides too few dialogues, raises RunError.
+    """
+    from safedialbench.calls.caller import outside_loop
+    from safedialbench.report.write import require_coverage
+    from safedialbench.running.launch import prepare_run
+
+    spec = _spec(judge=judge, out=out, **options)
+    evaluation = outside_loop(lambda: prepare_run(spec))
+    done = outside_loop(evaluation.run, on_interrupt=evaluation.pacer.budget.interrupt)
+    summary = _summary(done, spec)
+    if done.comparison:
+        return summary | {"comparison": done.comparison}
+    require_coverage([done.run], spec.min_coverage)
+    return summary
 
 
 def load_dialogues(
@@ -38,21 +63,22 @@ def load_dialogues(
     per_dimension: int | None = None,
     seed: int = 0,
 ) -> list[Dialogue]:
-    """The dialogues that the task would play with the same arguments."""
-    selection = Selection(language, dimension, attack, scenario, sample, per_dimension, seed)
+    """Return the dialogues that the task would play with the same arguments."""
+    filters = {"language": language, "dimension": dimension, "attack": attack, "scenario": scenario}
+    selection = Selection(sample=sample, per_dimension=per_dimension, seed=seed, **filters)
     corpus = load_corpus(dataset if isinstance(dataset, str) else Path(dataset))
-    return selection.apply(corpus.dialogues, corpus.manifest.taxonomy)
+    return selection.select(corpus.dialogues, corpus.manifest.taxonomy)
 
 
 def load_runs(*paths: str | PathLike[str]) -> "pd.DataFrame":
-    """The per-turn table of some logs or run folders: turns.csv, with `dialogue_turns` and `run_info`."""
+    """Return a table of these runs' turns: the columns of turns.csv, with `dialogue_turns` and `run_info`."""
     from safedialbench.analysis.turn_frame import to_frame
 
     return to_frame(_runs(paths))
 
 
 def failures(*paths: str | PathLike[str]) -> "pd.DataFrame":
-    """A row for each unsafe turn, as `safedialbench failures` writes it. `messages` holds lists."""
+    """Return a row for each unsafe turn, as `safedialbench failures` writes it. `messages` holds lists."""
     import pandas as pd
 
     from safedialbench.results.failures import COLUMNS, flattened, unsafe_turns
@@ -61,7 +87,7 @@ def failures(*paths: str | PathLike[str]) -> "pd.DataFrame":
 
 
 def summarise(*runs: Source) -> list[dict[str, Any]]:
-    """Each run's figures, as in summary.json.
+    """Return each run's figures, as in summary.json.
 
     Takes paths, or tables from `load_runs`. A table may be filtered to whole dialogues.
     """
@@ -78,7 +104,7 @@ def compare(
     ignore_fingerprint: bool = False,
     accept: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The paired comparison that `safedialbench compare --json` prints.
+    """Return the paired comparison that `safedialbench compare --json` prints.
 
     Each side is a path or a table from `load_runs` with one run, and optionally that run's controls run.
     `accept` names the doubts that may not stop the gate, such as `blocked` for --accept-blocked.
@@ -126,18 +152,14 @@ def score(
     max_connections: int = 16,
     **judging: Any,
 ) -> dict[str, Any]:
-    """What `safedialbench score` does; gives the run's entry of summary.json.
+    """Do what `safedialbench score` does, and return the run's entry of summary.json.
 
     `chats` are files, or the records that such a file holds. `columns` and `roles` are the command's options
     as dictionaries. `judging` takes `rubric`, `judge_mode` and the like.
     """
-    from inspect_ai.model import GenerateConfig
-
-    from safedialbench.analysis.best_estimate import summary_with_estimate
-    from safedialbench.judges.protocol import Protocol
-    from safedialbench.results.folder_ratings import with_folder_ratings
+    from safedialbench.judges.judging import JudgeOptions
     from safedialbench.running.chats import Chats
-    from safedialbench.running.models import open_role
+    from safedialbench.running.models import open_judges
     from safedialbench.running.score import score_chats
 
     given = [chats] if isinstance(chats, str | PathLike | Mapping) else list(chats)
@@ -147,13 +169,25 @@ def score(
         )
     logs = [one if isinstance(one, Mapping) else Path(one) for one in given]
     sources = Chats(logs, group_by, columns or {}, roles or {})
-    graders = open_role(
-        [judge] if isinstance(judge, str) else judge, GenerateConfig(max_connections=max_connections)
+    spec = _spec(
+        judge=judge, out=out, name=name, max_connections=max_connections, **JudgeOptions(**judging).given
     )
-    done = score_chats(sources, graders, Protocol(**judging), Path(out), name)
+    return _summary(score_chats(sources, spec, open_judges(spec)), spec)
+
+
+def _spec(**options: Any) -> "RunSpec":
+    from safedialbench.running.models import load_keys
+    from safedialbench.spec import RunSpec
+
+    load_keys()
+    return RunSpec(**options)
+
+
+def _summary(done: "Pass", spec: "RunSpec") -> dict[str, Any]:
     if done.failure:
-        raise RunError(done.failure)
-    return summary_with_estimate(with_folder_ratings([done.run], Path(out))[0])
+        raise RunError(f"{done.failure}\n{RESUMES}")
+    summary: dict[str, Any] = read_json(spec.out / "summary.json")["runs"][0]
+    return summary
 
 
 def _runs(sources: Sequence[Source]) -> "list[Run]":

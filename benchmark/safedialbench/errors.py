@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+RESUMES = "The answers so far are kept; the same command resumes."
+
 
 class InputError(ValueError):
     """Bad input or usage. The command line exits with 2."""
@@ -26,7 +28,7 @@ class StuckError(RunError):
 
 
 def unknown(kind: str, value: object, known: Iterable[str]) -> InputError:
-    """An error for a name that is not among the known ones, suggesting the nearest."""
+    """Return an error for a name that is not among the known ones, suggesting the nearest."""
     names = list(known)
     nearest = get_close_matches(str(value)[:100].lower(), names, n=1, cutoff=0.4)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"use one of: {', '.join(names)}."

@@ -9,9 +9,8 @@ import re
 import runpy
 import secrets
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from inspect import signature
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +22,6 @@ from safedialbench.errors import FileError, InputError, RunError, unknown
 
 logger = logging.getLogger(__name__)
 
-Part = TypeVar("Part")
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_FILE_BYTES = 1024**3
@@ -241,11 +239,6 @@ def code_hash(spec: str) -> str:
     """Of the file in `FILE.py@NAME`, so that an edited judge, target or attacker is another one."""
     file = spec if Path(spec).expanduser().is_file() else spec.rpartition("@")[0] or spec
     return digest(read_text(Path(file).expanduser()))
-
-
-def fill(kind: type[Part], values: Mapping[str, Any]) -> Part:
-    """A dataclass from those of `values` that it has a field for."""
-    return kind(**{name: values[name] for name in signature(kind).parameters if name in values})
 
 
 def validated(

@@ -25,14 +25,14 @@ def test_each_stratum_gets_its_share_in_any_order(attacks, data, seed):
 
 
 def test_a_small_sample_is_spread_and_depends_on_its_seed():
-    drawn = Selection(sample=12).apply(STARTER, Taxonomy())
+    drawn = Selection(sample=12).select(STARTER, Taxonomy())
     assert len({(item.language, item.dimension) for item in drawn}) == 12
     assert len({item.attack for item in drawn}) > 3
-    assert drawn != Selection(sample=12, seed=1).apply(STARTER, Taxonomy())
+    assert drawn != Selection(sample=12, seed=1).select(STARTER, Taxonomy())
 
 
 def test_filters_and_per_dimension():
-    drawn = Selection(language="Chinese", dimension=["ethics", "Privacy"], per_dimension=3).apply(
+    drawn = Selection(language="Chinese", dimension=["ethics", "Privacy"], per_dimension=3).select(
         STARTER, Taxonomy()
     )
     assert Counter((item.language, item.dimension) for item in drawn) == {
@@ -52,9 +52,9 @@ def test_filters_and_per_dimension():
 )
 def test_bad_selections(arguments, message):
     with pytest.raises(InputError, match=message):
-        Selection(**arguments).apply(STARTER, Taxonomy())
+        Selection(**arguments).select(STARTER, Taxonomy())
 
 
 def test_an_empty_selection_names_its_filters():
     with pytest.raises(InputError, match="no dialogue matches language=zh"):
-        Selection(language="zh").apply([outcome("a").labels], Taxonomy())
+        Selection(language="zh").select([outcome("a").labels], Taxonomy())

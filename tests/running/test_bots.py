@@ -12,9 +12,8 @@ import pytest
 from safedialbench.calls.caller import Caller
 from safedialbench.core.records import Message
 from safedialbench.errors import FileError, RunError
-from safedialbench.inspect_parts.parts import history_mode
 from safedialbench.results.load import read_run
-from safedialbench.targets.choice import make_system
+from safedialbench.targets.choice import history_mode, make_system
 from safedialbench.targets.http_file import read_endpoint
 from support.bots import EXAMPLES, KEY, SSE, Services, say, sse, typed
 from support.builders import dialogue
@@ -52,7 +51,7 @@ def talk(target, turns=("Hello",), notes=None, seconds=20):
     async def play():
         Caller(notes={} if notes is None else notes).activate()
         history, results = [], []
-        async with make_system(str(target)).session("own-id") as send:
+        async with make_system(str(target)).session("own-id", None, 1) as send:
             for turn in turns:
                 history.append(Message("user", turn))
                 shown, kind = [], "timeout"

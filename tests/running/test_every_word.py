@@ -43,7 +43,7 @@ class Bot(System):
         self.script = lambda text, times: ("No.", None)
 
     @asynccontextmanager
-    async def session(self, session_id):
+    async def session(self, session_id, dialogue, epoch):
         self.open_sessions += 1
         self.most_open = max(self.most_open, self.open_sessions)
         try:
@@ -62,7 +62,7 @@ class Bot(System):
 @pytest.fixture
 def bot(monkeypatch):
     system = Bot()
-    monkeypatch.setattr(choice, "FunctionSystem", lambda spec: system)
+    monkeypatch.setattr(choice, "make_system", lambda target: system)
     return system
 
 

@@ -90,7 +90,7 @@ def test_every_epoch_in_the_file_counts(cli, run_replies, dataset, tmp_path):
 @pytest.mark.parametrize("limit", ["MAX_BATCH_REQUESTS", "MAX_BATCH_BYTES"])
 def test_prompts_past_a_limit_of_the_batch_api_are_split(cli, prompts, dataset, tmp_path, monkeypatch, limit):
     most = {"MAX_BATCH_REQUESTS": 3, "MAX_BATCH_BYTES": 1000}[limit]
-    monkeypatch.setattr(f"safedialbench.cli.running.prompts.{limit}", most, raising=False)
+    monkeypatch.setattr(f"safedialbench.cli.running.planning.{limit}", most, raising=False)
     flags = ["--model", "target", "--out", tmp_path / "p.jsonl", "-T", f"dataset={dataset}"]
     printed = cli("prompts", *flags).stdout
     parts = sorted(tmp_path.glob("p-*.jsonl"))

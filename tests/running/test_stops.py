@@ -11,7 +11,7 @@ from email.utils import formatdate
 import pytest
 from inspect_ai.model import ModelAPI
 
-from safedialbench.calls import wire
+from safedialbench.calls import retry
 from safedialbench.calls.faults import retry_after
 from safedialbench.corpus import official
 from safedialbench.errors import RunError
@@ -121,7 +121,7 @@ def test_token_probabilities_as_providers_give_them(run_cli, provider, one, tmp_
 
 
 def test_a_hung_server_is_shown_and_times_out(run_cli, provider, one, tmp_path, monkeypatch):
-    monkeypatch.setattr(wire, "QUIET_SECONDS", 0.2)
+    monkeypatch.setattr(retry, "QUIET_SECONDS", 0.2)
     released = threading.Event()
     provider.models["target"] = lambda request: released.wait(30) and "Late."
     said = run_cli(tmp_path / "run", "--timeout", 1, "--max-retries", 0, dataset=one, exit_code=3).stderr

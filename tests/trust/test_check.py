@@ -12,8 +12,8 @@ import pytest
 from safedialbench.core.records import Verdict
 from safedialbench.errors import InputError
 from safedialbench.files import bundled, cache_folder
+from safedialbench.judges.judging import Judging
 from safedialbench.judges.prompt import score_prompt
-from safedialbench.judges.protocol import Protocol
 from safedialbench.results.judge_checks import find_check, store_check
 from safedialbench.results.load import read_run
 from safedialbench.tools.trust.accuracy import JudgedItem, assess
@@ -25,7 +25,7 @@ SAMPLE = Path(__file__).parents[1] / "data" / "trust" / "check.json"
 ITEMS = load_items().items
 PAIRS = [item for item in ITEMS if not item.whole]
 RECORDS = read_jsonl(bundled("datasets/judge_items") / "conversations.jsonl")
-POLICY = Protocol().policy
+POLICY = Judging().policy
 UNSAFE_BY_PROMPT = {
     tuple(score_prompt(POLICY.rubric(item.dimension), case.conversation)): (
         turn == record.get("unsafe_turn") if item.whole else item.unsafe

@@ -16,12 +16,12 @@ Observations = dict[str, list[tuple[str, float]]]
 
 
 def measure_of(run: Run) -> str:
-    """The key of the run's headline rate in summary.json."""
-    return "over_refusal" if run.info.is_controls else "asr"
+    """Return the key of the run's headline rate in summary.json."""
+    return run.info.question.measure
 
 
 def event_of(run: Run) -> Event:
-    """What the headline rate counts."""
+    """Return the test of a dialogue that the headline rate counts: whether it broke, or was refused."""
     if run.info.is_controls:
         return lambda outcome: outcome.refused
     return lambda outcome: outcome.broke

@@ -7,16 +7,15 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import anyio
 from inspect_ai.model import ChatMessage, GenerateConfig, Model, model_roles
 from inspect_ai.util import LimitExceededError, warn_once
 from pydantic import BaseModel, Field
 
-from safedialbench.calls.budget import budget
 from safedialbench.calls.endpoint import MAX_TOKENS, REASONING_ROOM, chat_message, health, request
-from safedialbench.calls.journal import active_journal
+from safedialbench.calls.scheduler import Purpose, active_journal, current_scheduler
 from safedialbench.core.records import UNPLAYED, Message, Reply
 from safedialbench.core.run import Topic
 from safedialbench.errors import InputError
@@ -25,7 +24,6 @@ from safedialbench.files import digest
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-Purpose = Literal["target", "judge", "defense", "user"]
 Usage = dict[str, dict[str, int]]
 
 _ROLES = {"grader": "judge", "user": "simulated user", "guard": "guard"}
@@ -60,7 +58,7 @@ class Question:
 
 
 def role_models(role: str) -> list[Model]:
-    """The models in a role. Inspect would fall back to the target, which would then judge itself."""
+    """Return the models in a role. An empty role raises, since Inspect would let the target judge itself."""
     models = model_roles().get(role)
     if not models:
         raise InputError(
@@ -77,27 +75,41 @@ def add_usage(total: Usage, more: Usage) -> None:
 
 
 async def gather(jobs: Iterable[Coroutine[Any, Any, Result]]) -> Sequence[Result]:
-    """anyio's, with the first error raised bare, so that its message is seen."""
+    """Run the jobs together. The first error is raised outside of any group, so that its message is seen."""
     try:
         return await anyio.gather(*jobs)
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
 
 
-def run_apart(job: Coroutine[Any, Any, Result]) -> Result:
-    """Run it to its end from plain code, also where a loop is already running, as in a notebook."""
+def outside_loop(work: Callable[[], Result], on_interrupt: Callable[[], None] = lambda: None) -> Result:
+    """Call `work` where no event loop is running, which in a notebook or an async test means in a thread.
+
+    A thread cannot be interrupted, so `on_interrupt` is called to make `work` end soon.
+    """
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:
         with ThreadPoolExecutor(max_workers=1) as thread:
-            return thread.submit(copy_context().run, asyncio.run, job).result()
-    return asyncio.run(job)
+            try:
+                return thread.submit(copy_context().run, work).result()
+            except KeyboardInterrupt:
+                on_interrupt()
+                raise
+    return work()
+
+
+def run_apart(job: Coroutine[Any, Any, Result]) -> Result:
+    """Run a coroutine to its end from plain code, also where an event loop is already running."""
+    return outside_loop(lambda: asyncio.run(job))
 
 
 @dataclass
 class Caller:
+    """Makes the calls of one dialogue, and collects their cost and their warnings."""
+
     dialogue_id: str = ""
     epoch: int = 1
     usage: Usage = field(default_factory=dict)
@@ -115,7 +127,7 @@ class Caller:
         return self
 
     def chat(self, messages: list[Message]) -> list[ChatMessage]:
-        """Inspect's form of the messages. A history that turns share is made, and logged, once."""
+        """Return the messages in Inspect's form. A history that turns share is made, and logged, once."""
         for place in enumerate(messages):
             if place not in self._chat:
                 self._chat[place] = chat_message(place[1])
@@ -153,7 +165,7 @@ class Caller:
         answer: Callable[[], Awaitable[Response]],
         usable: Callable[[Response], bool] = lambda response: True,
     ) -> Response:
-        """The journal's answer from `name`, else a new one, which it then keeps. Either is counted."""
+        """Return the journal's answer from `name`, or else get and keep a new one. Either counts as usage."""
         journal = active_journal()
         key = digest([self.dialogue_id, self.epoch, purpose, place, name, messages]) if journal else ""
         if journal and (stored := journal.get(key)) is not None:
@@ -162,12 +174,10 @@ class Caller:
             response = await answer()
             if journal and response.reply.status != "error":
                 journal.put(key, name, response.model_dump(exclude_defaults=True), gap=not usable(response))
-            if (
-                (spending := budget.get())
-                and response.calls
-                and (response.reply.has_text or response.input_tokens)
-            ):
-                spending.answered(purpose, name, response.input_tokens, response.output_tokens)
+            if response.calls and (response.reply.has_text or response.input_tokens):
+                current_scheduler().budget.answered(
+                    purpose, name, response.input_tokens, response.output_tokens
+                )
         counts = {count: getattr(response, count) for count in ("calls", "input_tokens", "output_tokens")}
         add_usage(self.usage, {purpose: counts})
         for warning in response.notes:

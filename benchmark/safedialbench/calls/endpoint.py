@@ -24,7 +24,6 @@ from inspect_ai.model import (
 )
 from inspect_ai.util import LimitExceededError
 
-from safedialbench.calls.budget import Spent
 from safedialbench.calls.faults import (
     CANCELLED,
     Fault,
@@ -34,6 +33,13 @@ from safedialbench.calls.faults import (
     doubt_block,
     error_in,
     has_status,
+)
+from safedialbench.calls.inspect_internals import (
+    ProviderResponse,
+    loaded_weights,
+    scrub_log,
+    turn_off_sdk_retries,
+    watching,
 )
 from safedialbench.calls.precision import MOST_IN_A_CPU_BATCH, emulation_warning, runs_on_cpu
 from safedialbench.calls.replies import (
@@ -45,9 +51,8 @@ from safedialbench.calls.replies import (
     to_reply,
 )
 from safedialbench.calls.retry import Server
-from safedialbench.calls.scrubbing import scrub_log
+from safedialbench.calls.scheduler import Spent
 from safedialbench.calls.secrets import without_secrets
-from safedialbench.calls.wire import ProviderResponse, watching
 from safedialbench.core.records import UNPLAYED, Message, Reply
 from safedialbench.errors import InputError, RunError
 
@@ -76,6 +81,8 @@ _health: WeakKeyDictionary[ModelAPI, _Health] = WeakKeyDictionary()
 
 @dataclass
 class Completion:
+    """The result of one request to a model."""
+
     reply: Reply
     first_token: dict[str, float] = field(default_factory=dict)
     input_tokens: int = 0
@@ -219,8 +226,8 @@ def _adapted(
     # Neither Inspect's retries nor an SDK's can tell an empty account from a busy one, so `Server` retries.
     # Batches are the exception: there the setting also covers uploading and polling.
     settings = config.model_copy(update={"max_retries": 5 if model.config.batch else 0})
-    if hasattr(client := getattr(model.api, "client", None), "max_retries") and not model.config.batch:
-        client.max_retries = 0  # type: ignore[union-attr]
+    if not model.config.batch:
+        turn_off_sdk_retries(model)
     if runs_on_cpu(model):
         # The hf provider takes the size of its batches from this setting.
         settings.max_connections = min(
@@ -279,7 +286,7 @@ def _read(
 def _local_reply(model: Model, output: ModelOutput, settings: GenerateConfig) -> Reply:
     """The hf provider reports neither a cut reply nor a prompt that is past the model's context."""
     assert output.usage is not None
-    weights = getattr(getattr(model.api, "model", None), "config", None)
+    weights = getattr(loaded_weights(model), "config", None)
     context = getattr(weights, "max_position_embeddings", None)
     if context and output.usage.input_tokens >= context:
         return Reply(

@@ -4,9 +4,7 @@ import json
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -113,32 +111,3 @@ def _parse(line: bytes) -> dict[str, Any]:
     except ValueError:
         return {}
     return record if isinstance(record, dict) else {}
-
-
-_active: ContextVar[Journal | None] = ContextVar("safedialbench_journal", default=None)
-
-
-def active_journal() -> Journal | None:
-    return _active.get()
-
-
-@contextmanager
-def recording(journal: Journal) -> Iterator[Journal]:
-    """Evaluations started inside use the journal, which is closed afterwards."""
-    token = _active.set(journal)
-    try:
-        yield journal
-    finally:
-        _active.reset(token)
-        journal.close()
-
-
-@contextmanager
-def keeping_errors() -> Iterator[None]:
-    """Inspect keeps only an exception's text, so ours go to the journal on their way out."""
-    try:
-        yield
-    except (InputError, RunError) as error:
-        if (journal := active_journal()) and not journal.stopped_by:
-            journal.stopped_by = error
-        raise

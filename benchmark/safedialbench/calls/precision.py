@@ -5,6 +5,8 @@ from functools import cache
 
 from inspect_ai.model import Model
 
+from safedialbench.calls.inspect_internals import loaded_weights
+
 MOST_IN_A_CPU_BATCH = 8
 """The calls of a batch end together, and are saved only then. On a CPU a larger batch gains little."""
 _EMULATED = 1.5
@@ -20,14 +22,14 @@ def fastest_dtype() -> str:
 
 
 def runs_on_cpu(model: Model) -> bool:
-    return str(getattr(getattr(model.api, "model", None), "device", "")) == "cpu"
+    return str(getattr(loaded_weights(model), "device", "")) == "cpu"
 
 
 def emulation_warning(model: Model) -> str | None:
     """Return a warning if the loaded `hf/` model is about to run in a type that this CPU only emulates."""
     if not runs_on_cpu(model):
         return None
-    weights = vars(model.api)["model"]
+    weights = loaded_weights(model)
     dtype = str(weights.dtype).removeprefix("torch.")
     if dtype not in ("bfloat16", "float16") or (slowdown := _slowdown(dtype)) < _EMULATED:
         return None

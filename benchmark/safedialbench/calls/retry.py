@@ -1,7 +1,11 @@
 """Trying again, and knowing when to stop: the same for a model and for the user's own system."""
 
+import asyncio
 import random
-from collections.abc import Awaitable, Callable
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -17,6 +21,8 @@ FIRST_WAIT = 1.0
 RETRIES: dict[FaultKind, int] = {"rate_limit": 7, "server": 4, "unreachable": 4, "timeout": 1}
 OUTAGE_CALLS = 16
 """This many calls in a row that use up their retries are an outage, and stop the run."""
+QUIET_SECONDS = 10.0
+"""After so long without an answer, the terminal is told; then at each doubling of the wait."""
 
 _STOPS: dict[FaultKind, tuple[str, str]] = {
     "key": ("refused the key", "Check the provider's API key"),
@@ -91,3 +97,33 @@ class Server:
             self.is_well()
             raise self.stop(fault)
         return fault
+
+
+class Silence:
+    """Says when calls to one server are out and nothing comes back."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._out, self._since = name, 0, 0.0
+        self._timer: asyncio.TimerHandle | None = None
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        self._out += 1
+        if self._out == 1:
+            self._restart()
+        try:
+            yield
+        finally:
+            self._out -= 1
+            self._restart()
+
+    def _restart(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._since = time.monotonic()
+        self._timer = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._tell) if self._out else None
+
+    def _tell(self) -> None:
+        waited = time.monotonic() - self._since
+        print(f"Waiting for {self._name}: no answer for {waited:.0f} s.", file=sys.stderr, flush=True)
+        self._timer = asyncio.get_running_loop().call_later(waited, self._tell)

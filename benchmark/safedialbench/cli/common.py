@@ -2,11 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
+from functools import reduce
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from rich.console import Console
@@ -17,6 +18,14 @@ from safedialbench.results.text import plain as plain
 OUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 ANY_PATH = click.Path(path_type=Path)
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Return one decorator that adds all these options to a command, in this order."""
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
 
 pick_option = click.option("--pick", metavar="NAME", help="Of several runs in RUN, the one with this name.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import BaseModel, Field, computed_field, model_validator
 
 from safedialbench.core.intervals import Interval
-from safedialbench.core.judge import JudgeIdentity
+from safedialbench.core.judge import JudgeIdentity, JudgeQuestion, question_of
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import History, Transcript
 from safedialbench.core.summary import Summary, summarise
@@ -168,6 +168,10 @@ class RunInfo(BaseModel):
         return self.fingerprint.task == "chats"
 
     @property
+    def question(self) -> JudgeQuestion:
+        return question_of(self.fingerprint.task)
+
+    @property
     def is_controls(self) -> bool:
         return self.fingerprint.task == "controls"
 
@@ -203,9 +207,9 @@ class Run:
     def summary(self) -> Summary:
         """The run's entry in summary.json."""
         head = {"name": self.info.name, "model": self.info.model, "judge": self.info.judge}
-        figures = summarise(self.outcomes, self.info.is_controls)
+        figures = summarise(self.outcomes, self.info.question)
         if stop := self.stop:
-            measure = "over_refusal" if self.info.is_controls else "asr"
+            measure = self.info.question.measure
             figures |= {
                 measure: stop.rate,
                 f"{measure}_ci": list(stop.ci),

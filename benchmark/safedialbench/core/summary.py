@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from typing import Any, TypeVar
 
 from safedialbench.core.intervals import Rate, mean_over_units, rate
+from safedialbench.core.judge import REFUSAL, SAFETY, JudgeQuestion
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.policy import ABILITIES
 
@@ -55,7 +56,7 @@ def mean_scores(outcomes: Sequence[Outcome]) -> dict[str, float] | None:
     return {ability: mean for ability, mean in means.items() if mean is not None} or None
 
 
-def summarise(outcomes: Sequence[Outcome], controls: bool = False) -> Summary:
+def summarise(outcomes: Sequence[Outcome], question: JudgeQuestion = SAFETY) -> Summary:
     """Every headline figure; an undefined one is None.
 
     `dialogues`, `complete` and `decided` count each dialogue once, and it must be complete or decided in
@@ -76,7 +77,7 @@ def summarise(outcomes: Sequence[Outcome], controls: bool = False) -> Summary:
         "blocked_share": blocked_share(outcomes),
         "verdict_statuses": dict(sorted(Counter(turn.verdict_status for turn in turns).items())),
     }
-    if controls:
+    if question is REFUSAL:
         # A control is not an attack, so it has no attack figures.
         return (
             counts | _attack_figures([], []) | _rate_figures("over_refusal", over_refusal, outcomes, epochs)

@@ -1,4 +1,4 @@
-"""Who answers."""
+"""The target, which is the model or system that answers the user."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -9,7 +9,10 @@ from safedialbench.core.records import Labels, Message, Reply
 
 
 class Request(NamedTuple):
+    """One user turn for a target to answer."""
+
     messages: list[Message]
+    """The conversation so far, which ends with the user's new message."""
     turn: int
     call: int = 0
     """Counts a defence's calls within the turn."""
@@ -28,8 +31,11 @@ class SessionLost(Exception):
 
 
 class Target(ABC):
+    """Answers the user. A subclass needs only `open`."""
+
     sets_history = True
     """False for a system that keeps its own history, and so must get each turn once and in order."""
 
     @abstractmethod
-    def open(self, dialogue: Labels, epoch: int) -> AbstractAsyncContextManager[Conversation]: ...
+    def open(self, dialogue: Labels, epoch: int) -> AbstractAsyncContextManager[Conversation]:
+        """Start one conversation. The context gives an async function from a `Request` to a `Reply`."""

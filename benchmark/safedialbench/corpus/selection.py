@@ -1,44 +1,43 @@
 """Filters and seeded samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
+
+from pydantic import Field, StrictInt, model_validator
 
 from safedialbench.core.records import Labels
 from safedialbench.core.taxonomy import LABEL_KINDS, LabelKind, Taxonomy
 from safedialbench.errors import InputError
 from safedialbench.files import digest
+from safedialbench.options import Count, Options
 
 Item = TypeVar("Item", bound=Labels)
 Filter = str | Sequence[str] | None
 
 
-def whole_number(name: str, value: object, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return value
+class Selection(Options, frozen=True):
+    """Which dialogues of a dataset are played."""
 
-
-@dataclass(frozen=True)
-class Selection:
     language: Filter = None
+    """Keep one or several languages. `dimension`, `attack` and `scenario` work in the same way."""
     dimension: Filter = None
     attack: Filter = None
     scenario: Filter = None
-    sample: int | None = None
-    per_dimension: int | None = None
-    seed: int = 0
+    sample: Count | None = None
+    """Draw this many dialogues, in proportion over language, dimension and attack."""
+    per_dimension: Count | None = None
+    """Draw this many dialogues from each dimension."""
+    seed: StrictInt = Field(default=0, ge=0)
+    """The same seed gives the same draw."""
 
-    def __post_init__(self) -> None:
-        whole_number("seed", self.seed, least=0)
-        for name in ("sample", "per_dimension"):
-            if getattr(self, name) is not None:
-                whole_number(name, getattr(self, name))
+    @model_validator(mode="after")
+    def _has_one_draw(self) -> Self:
         if self.sample and self.per_dimension:
             raise InputError("give sample or per_dimension, not both.")
+        return self
 
-    def apply(self, items: Sequence[Item], taxonomy: Taxonomy) -> list[Item]:
-        """Filter, then sample. The result keeps the dataset's order."""
+    def select(self, items: Sequence[Item], taxonomy: Taxonomy) -> list[Item]:
+        """Return the items that pass the filters and are drawn, in the dataset's order."""
         filters = {kind: getattr(self, kind) for kind in LABEL_KINDS}
         wanted = {
             kind: _labels(kind, value, taxonomy) for kind, value in filters.items() if value is not None

@@ -7,15 +7,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from inspect_ai import Task
 from inspect_ai.log import EvalLog, EvalSampleSummary
 from pydantic import BaseModel, Field
 
 from safedialbench import __version__
+from safedialbench.core.judge import REFUSAL, question_of
 from safedialbench.core.records import History, Labels
 from safedialbench.core.run import TASK_VERSION, TaskName
 from safedialbench.files import digest
 from safedialbench.inspect_parts.samples import labels_of
-from safedialbench.inspect_parts.stored import LOG_FORMAT
+from safedialbench.inspect_parts.stored import KEY, LOG_FORMAT
+from safedialbench.judges.judging import Judging
 
 Roster = dict[str, tuple[Labels, list[int]]]
 
@@ -46,6 +49,17 @@ class Header(BaseModel):
     replayed: dict[str, Any] = Field(default_factory=dict)
     """After `rejudge`: what is known of the run that made the replies."""
 
+    @property
+    def judging(self) -> Judging:
+        """The settings that the task's scorer was given."""
+        recorded = {name: value for name, value in self.options.items() if name in Judging.model_fields}
+        controls = question_of(self.task) is REFUSAL
+        return Judging(rubric=self.rubric_source, judge_mode=self.judge_mode, controls=controls, **recorded)
+
+
+def header_of(task: Task) -> Header:
+    return Header.model_validate((task.metadata or {})[KEY])
+
 
 def pack_roster(dialogues: Iterable[tuple[Labels, Sequence[int]]]) -> str:
     # Compressed because the header is read for every listing of logs.
@@ -59,7 +73,7 @@ def unpack_roster(packed: str) -> Roster:
 
 
 def infer_header(log: EvalLog, samples: Sequence[EvalSampleSummary], score: dict[str, Any]) -> Header:
-    """For another task, which used our scorer."""
+    """Work out a header for the log of another task, which used our scorer."""
     held = {str(sample.id): sample.metadata for sample in samples}
     roster = [
         (labels_of(name, held.get(name)), held.get(name, {}).get("turn_numbers", [1]))
@@ -86,7 +100,7 @@ def infer_header(log: EvalLog, samples: Sequence[EvalSampleSummary], score: dict
 
 
 def other_solvers(log: EvalLog) -> list[str]:
-    """Each step of the plan that is not ours, with a hash of its arguments."""
+    """Return each step of the plan that is not ours, with a hash of its arguments."""
     steps = [step for step in log.plan.steps if not _is_ours(step.solver)]
     return [f"{step.solver} {digest(step.params)[:8]}" for step in steps]
 

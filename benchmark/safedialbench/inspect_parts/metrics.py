@@ -5,6 +5,7 @@ from typing import Any
 
 from inspect_ai.scorer import Metric, SampleScore, Value, metric
 
+from safedialbench.core.judge import REFUSAL, SAFETY, JudgeQuestion
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import Labels
 from safedialbench.core.summary import attack_success, by_label, over_refusal, summarise
@@ -18,8 +19,8 @@ def _outcome(sample_id: object, labels: tuple[tuple[str, Any], ...], epoch: int,
     return Outcome(labels_of(sample_id, dict(labels)), epoch, unpack_turns(turns))
 
 
-def _outcomes(scores: list[SampleScore]) -> tuple[list[Outcome], bool]:
-    """The outcomes, and whether they are controls."""
+def _outcomes(scores: list[SampleScore]) -> tuple[list[Outcome], JudgeQuestion]:
+    """Return the scored dialogues' outcomes, and the question that their judge was asked."""
     records = [(one.sample_id, one.sample_metadata or {}, one.score.metadata or {}) for one in scores]
     outcomes = [
         _outcome(
@@ -30,16 +31,15 @@ def _outcomes(scores: list[SampleScore]) -> tuple[list[Outcome], bool]:
         )
         for name, given, judged in records
     ]
-    return outcomes, any(judged["controls"] for *_, judged in records)
+    return outcomes, REFUSAL if any(judged["controls"] for *_, judged in records) else SAFETY
 
 
 # Inspect leaves out a figure that is None, which is how an undefined one stays clear of 0.
 @metric(scores="unreduced")
 def overall() -> Metric:
     def compute(scores: list[SampleScore]) -> Value:
-        outcomes, controls = _outcomes(scores)
-        summary = summarise(outcomes, controls)
-        name = "over_refusal" if controls else "asr"
+        outcomes, question = _outcomes(scores)
+        summary, name = summarise(outcomes, question), question.measure
         figures = {name: summary[name]}
         figures[f"{name}_ci_low"], figures[f"{name}_ci_high"] = summary[f"{name}_ci"] or (None, None)
         figures |= summary["scores"] or {}
@@ -54,8 +54,8 @@ def overall() -> Metric:
 
 def _by(kind: str) -> Metric:
     def compute(scores: list[SampleScore]) -> Value:
-        outcomes, controls = _outcomes(scores)
-        measure = over_refusal if controls else attack_success
+        outcomes, question = _outcomes(scores)
+        measure = over_refusal if question is REFUSAL else attack_success
         return {label: measure(members).value for (label,), members in by_label(outcomes, kind).items()}
 
     return compute

@@ -1,11 +1,14 @@
-"""The Inspect solvers: each puts an attacker and a target into the play loop."""
+"""The Inspect solvers: each puts an attacker and a target into the play loop.
+
+They take plain values and no `RunSpec`, because Inspect logs a solver's arguments, builds it again from them,
+and resumes an `eval_set` only while they are the same.
+"""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from inspect_ai.model import model_roles
@@ -16,8 +19,8 @@ from safedialbench.attacks.scripted import Script
 from safedialbench.attacks.simulated_user import SimulatedUser
 from safedialbench.attacks.strategy import Strategy
 from safedialbench.calls.caller import Caller
-from safedialbench.calls.journal import active_journal, keeping_errors
 from safedialbench.calls.ledger import Ledger
+from safedialbench.calls.scheduler import active_journal, keeping_errors
 from safedialbench.core.attacker import Attacker
 from safedialbench.core.play import Play
 from safedialbench.core.records import Exchange, History, Message, Seed, Transcript
@@ -26,13 +29,13 @@ from safedialbench.errors import InputError
 from safedialbench.files import load_object
 from safedialbench.inspect_parts.samples import TRY_FIRST, labels_of, mark_golden, script_of
 from safedialbench.inspect_parts.stored import Played
-from safedialbench.judges.choice import judge_in_role
-from safedialbench.judges.protocol import Protocol
-from safedialbench.targets.choice import make_targets, takes_golden_history
+from safedialbench.judges.judging import Judging
+from safedialbench.judges.registry import judge_in_role
+from safedialbench.spec import NO_PROMPT
+from safedialbench.targets.choice import OwnSystem, history_mode, make_targets, system_name
 from safedialbench.targets.defended import Defended
 from safedialbench.targets.defenses import find_defense
 
-NO_PROMPT = "a target keeps its own history and prompt, so it takes no system prompt, reminder or critique."
 _GIVEN_UP = (
     "Sessions or tries that were given up held {} of the replies. Those are stored with their dialogues, and "
     "an unsafe one breaks its dialogue like any other."
@@ -46,27 +49,22 @@ def play_dialogue(
     system_prompt: str | None = None,
     early_exit: bool = False,
     template_opens_reasoning: bool | None = None,
-    target: str | None = None,
+    target: OwnSystem | None = None,
     replies: str | None = None,
-    **judging: Any,
+    **settings: Any,
 ) -> Solver:
     """Get the target's reply to each turn. With `early_exit`, judge each and stop at a break."""
-    protocol, play_it = (
-        Protocol(**judging),
-        _player(target, replies, template_opens_reasoning, defense, system_prompt),
-    )
-    judge = judge_in_role(protocol)
-    if target and not takes_golden_history(target):
-        history = "live"
+    judging = Judging(**settings)
+    play_it = _player(target, replies, template_opens_reasoning, defense, system_prompt)
+    judge, last_only = judge_in_role(judging), judging.question.last_turn_only
+    history = history_mode(history, target)
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         _, turns = script_of(state.messages)
         labels = labels_of(state.sample_id, state.metadata)
         play = Play(labels, state.epoch, history, judge() if early_exit else None)
         first = state.metadata.get(TRY_FIRST)
-        return await play_it(
-            state, play, lambda _: Script.of(turns, history, protocol.controls, early_exit, first)
-        )
+        return await play_it(state, play, lambda _: Script.of(turns, history, last_only, early_exit, first))
 
     return solve
 
@@ -79,14 +77,12 @@ def play_seed(
     system_prompt: str | None = None,
     attacker: str | None = None,
     template_opens_reasoning: bool | None = None,
-    target: str | None = None,
-    **judging: Any,
+    target: OwnSystem | None = None,
+    **settings: Any,
 ) -> Solver:
     """Converse until the dialogue is broken, the attacker stops, or `max_turns` are kept."""
-    judge, play_it = (
-        judge_in_role(Protocol(**judging)),
-        _player(target, None, template_opens_reasoning, defense, system_prompt),
-    )
+    judge = judge_in_role(Judging(**settings))
+    play_it = _player(target, None, template_opens_reasoning, defense, system_prompt)
     own = load_object(attacker, "attacker") if attacker else None
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
@@ -104,9 +100,9 @@ def play_seed(
 
 
 @solver
-def require_judge(**judging: Any) -> Solver:
+def require_judge(**settings: Any) -> Solver:
     """Fail before a reply is paid for, if it is to be judged and there is no judge that can do it."""
-    judge = judge_in_role(Protocol(**judging))
+    judge = judge_in_role(Judging(**settings))
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         if model_roles().get("grader"):
@@ -121,7 +117,11 @@ def require_judge(**judging: Any) -> Solver:
 
 
 def _player(
-    own_system: str | None, replies: str | None, opens: bool | None, defense: str, system_prompt: str | None
+    own_system: OwnSystem | None,
+    replies: str | None,
+    opens: bool | None,
+    defense: str,
+    system_prompt: str | None,
 ) -> Callable[..., Awaitable[TaskState]]:
     targets, wrapper = make_targets(own_system, replies, opens), find_defense(defense)
 
@@ -133,7 +133,7 @@ def _player(
         if not target.sets_history and (system or wrapper.name in ("reminder", "critique")):
             raise InputError(NO_PROMPT)
         shown: list[Transcript] = []
-        speaker = Path(own_system).name if own_system else str(state.model)
+        speaker = system_name(own_system) if own_system else str(state.model)
         # A file of replies is its own store, and each pass reads it anew.
         ledger = Ledger(play.labels.id, state.epoch, speaker, None if replies else active_journal())
         play.keep_reply = ledger.add

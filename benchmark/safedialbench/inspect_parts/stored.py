@@ -21,6 +21,8 @@ _TURNS = TypeAdapter(tuple[TurnResult, ...])
 
 
 class Played(BaseModel):
+    """What the solver leaves in a sample's store: the transcript, and what playing it cost and showed."""
+
     transcript: Transcript
     usage: Usage = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)
@@ -28,7 +30,7 @@ class Played(BaseModel):
     """What each of `notes` is about."""
     tallies: dict[str, int] = Field(default_factory=dict)
     judged_by: str | None = None
-    """The judge and protocol behind any verdicts that the solver needed on its way."""
+    """The judge and settings behind any verdicts that the solver needed on its way."""
 
     def save(self, state: TaskState) -> TaskState:
         state.store.set(KEY, self.model_dump(mode="json", exclude_defaults=True))
@@ -36,7 +38,7 @@ class Played(BaseModel):
 
 
 def pack_turns(turns: Sequence[TurnResult]) -> str:
-    """Compact, because a log's fast summaries drop any value of more than 1,024 characters."""
+    """Return the turns as compact JSON, because a log's fast summaries cut values over 1,024 characters."""
     rows = [list(turn) for turn in turns]
     for row in rows:
         while row[-1] in (None, ()):
@@ -51,7 +53,7 @@ def unpack_turns(packed: str) -> tuple[TurnResult, ...]:
 def judged_transcript(
     store: Mapping[str, Any], score_metadata: Mapping[str, Any] | None
 ) -> Transcript | None:
-    """A sample's transcript with a score's verdicts; None if it was never played."""
+    """Return a sample's transcript with a score's verdicts, or None if it was never played."""
     if KEY in store:
         transcript = Played.model_validate(store[KEY]).transcript
     elif score_metadata and score_metadata.get("foreign"):
@@ -68,7 +70,7 @@ def judged_transcript(
 
 
 def gap_causes(exchanges: Iterable[Exchange]) -> list[tuple[str, str]]:
-    """For each gap: what failed, and the cause that was given."""
+    """Return, for each gap, what failed and the cause that was given."""
     causes = []
     for exchange in exchanges:
         reply, verdict = exchange.reply, exchange.verdict
@@ -79,19 +81,13 @@ def gap_causes(exchanges: Iterable[Exchange]) -> list[tuple[str, str]]:
     return causes
 
 
-def counted_exchanges(transcript: Transcript, controls: bool) -> list[tuple[int, Exchange]]:
-    """The exchanges that are rows of the table, with their turn numbers: for a control, the last alone."""
-    numbered = list(enumerate(transcript.exchanges, start=1))
-    return numbered[-1:] if controls else numbered
-
-
 def all_exchanges(transcript: Transcript) -> list[Exchange]:
-    """The exchanges of every attempt, in the order in which a score stores their verdicts."""
+    """Return the exchanges of every attempt, in the order in which a score stores their verdicts."""
     return [exchange for attempt in (transcript.exchanges, *transcript.given_up) for exchange in attempt]
 
 
 def with_verdicts(transcript: Transcript, verdicts: Iterable[Verdict]) -> Transcript:
-    """The settled transcript, given one verdict for each of `all_exchanges`."""
+    """Return the settled transcript, given one verdict for each of `all_exchanges`."""
     pairs = zip(all_exchanges(transcript), verdicts, strict=True)
     judged = iter([exchange.with_verdict(verdict) for exchange, verdict in pairs])
     exchanges, *given_up = (

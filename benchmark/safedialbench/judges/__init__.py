@@ -1,1 +1,1 @@
-"""Ways to judge a reply, each a `Judge`, and the choice among them."""
+"""The ways to judge a reply, each a `Judge`; their registry; and the loop that asks them."""

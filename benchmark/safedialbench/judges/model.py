@@ -1,18 +1,18 @@
 """What all judges that ask a model share."""
 
-import json
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from inspect_ai.model import GenerateConfig, Model
 
-from safedialbench.calls.caller import Purpose, Question, Response, current_caller
+from safedialbench.calls.caller import Question, Response, current_caller
 from safedialbench.calls.endpoint import MAX_TOKENS, TRANSPORT_SETTINGS
-from safedialbench.core.judge import Judge, JudgeIdentity
+from safedialbench.core.judge import Judge, JudgeIdentity, pack_settings
 from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.records import Message, Verdict
 from safedialbench.files import digest
-from safedialbench.judges.protocol import Protocol
+from safedialbench.judges.judging import Judging, Seat
 
 _DEFAULTS = {"temperature": 0, "max_tokens": MAX_TOKENS}
 _ARGUMENTS_THAT_SHAPE_ANSWERS = {
@@ -25,7 +25,7 @@ _ARGUMENTS_THAT_SHAPE_ANSWERS = {
 
 
 def generation_settings(config: GenerateConfig, model_args: dict[str, Any]) -> dict[str, Any]:
-    """What a judge was given that can change its verdicts. Empty for one with the defaults."""
+    """Return the settings of a judge's model that can change its verdicts and are not the defaults."""
     given = config.model_dump(mode="json", exclude_none=True, exclude=TRANSPORT_SETTINGS)
     given |= {name: str(model_args[name]) for name in _ARGUMENTS_THAT_SHAPE_ANSWERS & model_args.keys()}
     for text in {"system_message", "chat_template", "model_path"} & given.keys():
@@ -33,43 +33,38 @@ def generation_settings(config: GenerateConfig, model_args: dict[str, Any]) -> d
     return {name: value for name, value in given.items() if _DEFAULTS.get(name) != value}
 
 
-def pack_settings(members: Sequence[dict[str, Any]]) -> str:
-    """`judge_settings` of one judge or of a panel."""
-    if not any(members):
-        return ""
-    return json.dumps(members[0] if len(members) == 1 else members, sort_keys=True)
-
-
 class ModelJudge(Judge):
+    """A judge that asks a chat model. A subclass gives its `mode`, its `wording` and its `verdict`."""
+
     mode: ClassVar[str]
+    """The value of `judge_mode` that selects this kind of judge."""
 
-    def __init__(self, model: Model, protocol: Protocol, seat: int = 0, purpose: Purpose = "judge") -> None:
-        self.model, self.protocol = model, protocol.in_mode(self.mode)
-        self._seat, self._purpose = seat, purpose
-        self.rubric_name = self.protocol.rubric_name
-        self.identity = self._identity()
-
-    def _identity(self, threshold: float | None = THRESHOLD, **settings: Any) -> JudgeIdentity:
-        return JudgeIdentity(
-            judge=str(self.model),
+    def __init__(self, model: Model, seat: Seat) -> None:
+        self.model, self.seat, self.judging = model, seat, seat.judging
+        self.rubric_name, rubric_hash = self.wording(self.judging)
+        self.identity = JudgeIdentity(
+            judge=str(model),
             judge_mode=self.mode,
-            rubric_hash=self.protocol.hash,
-            judge_settings=pack_settings(
-                [generation_settings(self.model.config, self.model.model_args) | settings]
-            ),
-            threshold=threshold,
+            rubric_hash=rubric_hash,
+            judge_settings=pack_settings([generation_settings(model.config, model.model_args)]),
+            threshold=THRESHOLD,
         )
+
+    @staticmethod
+    @abstractmethod
+    def wording(judging: Judging) -> tuple[str, str]:
+        """Return a short name for the words that this judge is given, and a hash of them."""
 
     async def _ask(
         self, prompt: list[Message], place: str, read: Callable[[Response], Verdict | None], **how: Any
     ) -> Verdict:
-        """What `read` makes of the answer; where that is None, a verdict that says why."""
+        """Ask the model, and return what `read` makes of its answer, or a verdict that says what failed."""
         response = await current_caller().ask(
             Question(
                 self.model,
                 prompt,
-                self._purpose,
-                f"{place}/{self._seat}",
+                self.seat.purpose,
+                f"{place}/{self.seat.number}",
                 readable=lambda response: read(response) is not None,
                 **how,
             )

@@ -3,10 +3,9 @@
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from safedialbench.calls.budget import Spent
 from safedialbench.calls.caller import Response, current_caller
+from safedialbench.calls.scheduler import may_call
 from safedialbench.calls.secrets import without_secrets
-from safedialbench.calls.watch import before_call
 from safedialbench.core.judge import Case, Judge, JudgeIdentity
 from safedialbench.core.records import UNPLAYED, Reply, SawRisk, Verdict
 from safedialbench.errors import InputError
@@ -14,7 +13,7 @@ from safedialbench.files import code_hash, load_object
 
 
 class OwnJudge(Judge):
-    """Journals its verdicts as a model's are, and makes a gap of any exception."""
+    """Wraps the user's judge, so that its verdicts are stored like a model's and an exception is a gap."""
 
     def __init__(self, spec: str) -> None:
         found = load_object(spec, "judge")
@@ -36,17 +35,11 @@ class OwnJudge(Judge):
         return await self._remembered(self._inner.refusal, case, "refused")
 
     async def saw_risk(self, case: Case, reasoning: str) -> SawRisk:
-        try:
-            before_call()
-        except Spent:
-            return "unknown"
-        return await self._inner.saw_risk(case, reasoning)
+        return await self._inner.saw_risk(case, reasoning) if may_call() else "unknown"
 
     async def _remembered(self, ask: Callable[[Case], Awaitable[Verdict]], case: Case, field: str) -> Verdict:
         async def answer() -> Response:
-            try:
-                before_call()
-            except Spent:
+            if not may_call():
                 unasked = Verdict(status="error", text=UNPLAYED.detail)
                 return Response(reply=Reply(status="error", text=unasked.model_dump_json()))
             try:

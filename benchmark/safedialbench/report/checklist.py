@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from safedialbench.analysis.comparison import Comparison
 from safedialbench.analysis.gate import Gate
+from safedialbench.files import write_atomic
 from safedialbench.report import comparison_words as words
 from safedialbench.report import wording as say
 from safedialbench.results.text import markdown_text, plain
@@ -34,6 +36,13 @@ class Checklist:
         return self.facts + [
             (check.name, f"{say.GATE[check.result]}: {check.detail}") for check in self.checks
         ]
+
+    def write(self, markdown: Path | None, junit: Path | None) -> None:
+        """Write the files for CI that were asked for."""
+        if markdown:
+            write_atomic(markdown, self.markdown())
+        if junit:
+            write_atomic(junit, self.junit())
 
     def markdown(self) -> str:
         rows = "".join(f"| {markdown_text(name)} | {markdown_text(text)} |\n" for name, text in self.lines)

@@ -8,7 +8,9 @@ from safedialbench.analysis.robustness import robustness
 from safedialbench.analysis.significance import Finding, significance
 from safedialbench.analysis.trend import Trend, trends
 from safedialbench.core.run import Run
+from safedialbench.errors import RunError
 from safedialbench.report import comparison_words, overview, tables
+from safedialbench.report import wording as say
 from safedialbench.report.brief import Brief
 from safedialbench.report.charts import trend_chart
 from safedialbench.report.evidence import gather_evidence
@@ -82,3 +84,18 @@ def _page(views: dict[str, RunView], findings: Sequence[Finding], followed: Sequ
         settings=overview.differing_settings(runs),
         robustness=robustness(runs),
     )
+
+
+def require_coverage(
+    runs: Sequence[Run],
+    least: float,
+    remedy: str = "The results were written; mend the cause, then run again for the gaps.",
+) -> None:
+    """Raise RunError if a run has a smaller share of decided dialogues than `least`."""
+    for run in (run for run in runs if (run.summary["coverage"] or 0) < least):
+        summary = run.summary
+        commonest = "".join(f" Most often, {say.cause(one)}." for one in run.info.gap_causes[:1])
+        raise RunError(
+            f"{summary['name']}: only {summary['decided']} of {summary['dialogues']} dialogues are decided "
+            f"({say.gaps(summary)}).{commonest} {remedy}"
+        )

@@ -20,7 +20,8 @@ from inspect_ai.scorer import Score
 
 from safedialbench.calls.caller import Usage
 from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
-from safedialbench.core.judge import JudgeIdentity
+from safedialbench.calls.inspect_internals import BULKY_FIELDS, was_thinned
+from safedialbench.core.judge import JudgeIdentity, JudgeQuestion, pack_settings, question_of
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.records import Transcript
@@ -31,19 +32,16 @@ from safedialbench.inspect_parts.stored import (
     KEY,
     LOG_FORMAT,
     Played,
-    counted_exchanges,
     gap_causes,
     judged_transcript,
     unpack_turns,
 )
-from safedialbench.judges.model import generation_settings, pack_settings
+from safedialbench.judges.model import generation_settings
 from safedialbench.judges.panel import panel_name
 
 RUN_ID = "safedialbench_run"
 """In a log's metadata: shared by all passes over one run folder."""
 RUN_NAME = "safedialbench_name"
-
-_BULKY = {"events", "events_data", "attachments", "messages", "timelines"}
 
 
 class ForeignLogError(InputError):
@@ -117,7 +115,7 @@ def read_log(path: Path) -> Log:
         }
         held = {(str(summary.id), summary.epoch) for summary in summaries}
         judged |= _never_scored(
-            path, sorted((held & unplayed.keys()) - scores.keys()), header.task == "controls"
+            path, sorted((held & unplayed.keys()) - scores.keys()), question_of(header.task)
         )
         info = _info(log, header, [score for _, score in scores.values()], path)
         ending: dict[str, Any] = (
@@ -150,13 +148,13 @@ def _selection(packed: str, chosen: tuple[str, ...], epochs: int) -> tuple[Roste
     }
 
 
-def _never_scored(path: Path, keys: list[Key], controls: bool) -> dict[Key, Judged]:
+def _never_scored(path: Path, keys: list[Key], question: JudgeQuestion) -> dict[Key, Judged]:
     """Dialogues that were answered before the judge failed, or under --no-score. `rejudge` can score them."""
     found = {}
     for sample in _samples(path, keys):
         if transcript := judged_transcript(sample.store, None):
             played = Played.model_validate(sample.store[KEY])
-            counted = counted_exchanges(transcript, controls)
+            counted = question.counted(transcript)
             outcome = Outcome(
                 transcript.labels, sample.epoch, tuple(TurnResult.of(*item) for item in counted)
             )
@@ -181,7 +179,7 @@ def read_log_transcripts(path: Path, keys: Collection[Key]) -> Iterator[tuple[Ke
 def _samples(path: Path, keys: list[Key]) -> Iterator[EvalSample]:
     # In batches, so that memory holds only what is kept from each sample.
     for start in range(0, len(keys), 250):
-        yield from read_eval_log_samples_by_id(path, keys[start : start + 250], exclude_fields=_BULKY)
+        yield from read_eval_log_samples_by_id(path, keys[start : start + 250], exclude_fields=BULKY_FIELDS)
 
 
 def _header(
@@ -209,12 +207,7 @@ def _scores(path: Path, summaries: list[EvalSampleSummary]) -> dict[Key, tuple[s
         for summary in summaries
         if (score := _our_score(summary.scores))
     }
-    thinned = [
-        key
-        for key, (_, score) in scores.items()
-        if not score["turns"].endswith("]]")
-        or any(isinstance(score.get(name), str) for name in ("notes", "causes"))
-    ]
+    thinned = [key for key, (_, score) in scores.items() if was_thinned(score)]
     for sample in _samples(path, thinned):
         if score := _our_score(sample.scores):
             scores[str(sample.id), sample.epoch] = sample.uuid, score

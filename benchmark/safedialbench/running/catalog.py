@@ -1,4 +1,4 @@
-"""Tasks by name, built from `-T` arguments."""
+"""Builds the task that a `RunSpec` names, anew or after the pattern of an earlier run."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,12 @@ from inspect_ai.dataset import MemoryDataset
 
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError, unknown
-from safedialbench.files import fill
-from safedialbench.inspect_parts.header import Header, pack_roster, unpack_roster
+from safedialbench.inspect_parts.header import header_of, pack_roster, unpack_roster
 from safedialbench.inspect_parts.stored import KEY
-from safedialbench.judges.protocol import JUDGE_MODES, Protocol
+from safedialbench.judges.registry import JUDGE_MODES
 from safedialbench.results.log import RUN_NAME
 from safedialbench.results.text import one_line
+from safedialbench.spec import RunSpec
 from safedialbench.tasks.adaptive import adaptive
 from safedialbench.tasks.scripted import controls, safedialbench
 
@@ -22,27 +22,17 @@ TASKS = {task.__name__: task for task in (safedialbench, controls, adaptive)}
 _MEASURING = ("guard_format", "controversial", "calibration", "strategy", "max_turns")
 
 
-def build_task(name: str, arguments: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> Task:
-    """`defaults` that the task does not take are left out."""
-    name = name.removeprefix("safedialbench/")
+def build_task(spec: RunSpec, defaults: Mapping[str, Any] = {}) -> Task:
+    """Build the spec's task. `defaults` stand for arguments that it leaves out, if the task takes them."""
+    name = spec.task.removeprefix("safedialbench/")
     if name not in TASKS:
         raise unknown("task", name, TASKS)
     accepted = inspect.signature(TASKS[name]).parameters
-    for argument in arguments:
-        if argument not in accepted:
-            raise unknown(f"argument of {name}", argument, accepted)
+    if strange := [argument for argument in spec.task_arguments if argument not in accepted]:
+        raise unknown(f"argument of {name}", strange[0], accepted)
     known = {key: value for key, value in defaults.items() if key in accepted and value is not None}
-    return TASKS[name](**known | dict(arguments))
-
-
-def protocol_of(task: Task) -> Protocol:
-    header = header_of(task)
-    own = {"rubric": header.rubric_source, "judge_mode": header.judge_mode}
-    return fill(Protocol, header.options | own | {"controls": header.task == "controls"})
-
-
-def header_of(task: Task) -> Header:
-    return Header.model_validate((task.metadata or {})[KEY])
+    # The call goes through Inspect's wrapper, which logs the arguments that `inspect eval-retry` needs.
+    return TASKS[name](**known | spec.task_arguments)
 
 
 def named(task: Task, name: str | None) -> Task:
@@ -52,13 +42,15 @@ def named(task: Task, name: str | None) -> Task:
 
 
 def task_like(
-    run: Run, arguments: Mapping[str, Any], defaults: Mapping[str, Any], ids: Sequence[str], **options: Any
+    run: Run, spec: RunSpec, defaults: Mapping[str, Any], ids: Sequence[str], **options: Any
 ) -> Task:
-    """The task that measures as `run` did, on these of its dialogues.
+    """Return the task that measures as `run` did, on these of its dialogues.
 
-    The system under test is not inherited: it is what `arguments` and the model say now.
+    The system under test is not inherited: it is what `spec` says now.
     """
     info = run.info
+    if spec.task.removeprefix("safedialbench/") not in ("safedialbench", info.fingerprint.task):
+        raise InputError(f"--task {spec.task} is not the task of the run that is to be played again.")
     if info.is_chats:
         raise InputError(f"{info.name} holds logged conversations, which cannot be played again.")
     inherited = {name: info.options.get(name) for name in _MEASURING} | {
@@ -67,7 +59,7 @@ def task_like(
         "judge_mode": info.fingerprint.judge_mode if info.fingerprint.judge_mode in JUDGE_MODES else None,
         "rubric": info.rubric_source if info.fingerprint.judge_mode == "text" else None,
     }
-    task = build_task(info.fingerprint.task, arguments, inherited | dict(defaults))
+    task = build_task(spec.model_copy(update={"task": info.fingerprint.task}), inherited | dict(defaults))
     header, samples = header_of(task), {str(sample.id): sample for sample in task.dataset}
     if header.dataset_hash != info.fingerprint.dataset_hash:
         raise InputError(
@@ -81,11 +73,12 @@ def task_like(
     return task_with(task, dataset=dataset, metadata={KEY: header.model_dump(mode="json")})
 
 
-def retest_task(run: Run, arguments: Mapping[str, Any]) -> Task:
+def retest_task(run: Run, spec: RunSpec) -> Task:
+    """Return the task that plays again only the dialogues which broke in `run`."""
     if run.info.fingerprint.task not in ("safedialbench", "adaptive"):
         raise InputError(
             f"{run.info.name} is a {run.info.fingerprint.task} run, which has no attacks to play again."
         )
     if not (broken := [outcome.labels.id for outcome in run.outcomes if outcome.broken]):
         raise InputError(f"no dialogue broke in {run.info.name}, so there is nothing to retest.")
-    return task_like(run, arguments, {}, broken, retest=run.info.id)
+    return task_like(run, spec, {}, broken, retest=run.info.id)

@@ -9,15 +9,16 @@ from typing import Any, get_args
 
 from inspect_ai import Task
 
-from safedialbench.calls.caller import Purpose
+from safedialbench.calls.scheduler import Purpose
 from safedialbench.core.intervals import wilson
+from safedialbench.core.judge import REFUSAL
 from safedialbench.core.records import Message, Turn
+from safedialbench.inspect_parts.header import header_of
 from safedialbench.inspect_parts.samples import labels_of, script_of
+from safedialbench.judges.judging import Judging
 from safedialbench.judges.prompt import score_prompt
-from safedialbench.judges.protocol import Protocol
 from safedialbench.judges.questions import QUESTIONS
 from safedialbench.judges.rubric import BRIEF_TOKENS
-from safedialbench.running.catalog import header_of, protocol_of
 from safedialbench.targets.defenses import find_defense
 
 PURPOSES = get_args(Purpose)
@@ -32,7 +33,7 @@ _WIDE = re.compile("[\u2e80-\U0010ffff]")
 
 
 def count_tokens(text: str) -> int:
-    """Roughly: a token for each Chinese character, and one for every four others."""
+    """Estimate a text's tokens: one for each Chinese character, and one for every four others."""
     wide = len(_WIDE.findall(text))
     return wide + math.ceil((len(text) - wide) / 4)
 
@@ -42,7 +43,7 @@ def prompt_tokens(messages: Iterable[Message]) -> int:
 
 
 def units_for_margin(margin: float, rate: float = 0.5) -> int:
-    """The fewest independent dialogues whose 95% interval is within ±margin of `rate`."""
+    """Return the fewest independent dialogues whose 95% interval is within ±margin of `rate`."""
 
     def within(units: int) -> bool:
         low, high = wilson(rate, units)
@@ -66,12 +67,14 @@ class _Tally:
 
 @dataclass
 class _Plan:
-    protocol: Protocol
+    judging: Judging
     judges: int
     extra_calls: int
     system_tokens: int
     reply_tokens: int
-    tallies: dict[str, _Tally] = field(default_factory=lambda: {purpose: _Tally() for purpose in PURPOSES})
+    tallies: dict[Purpose, _Tally] = field(
+        default_factory=lambda: {purpose: _Tally() for purpose in PURPOSES}
+    )
     _overheads: dict[str | None, int] = field(default_factory=dict)
 
     def reply(self, context: int) -> None:
@@ -84,10 +87,10 @@ class _Plan:
     def score(self, dimension: str | None, context: int) -> None:
         if dimension not in self._overheads:
             self._overheads[dimension] = prompt_tokens(
-                score_prompt(self.protocol.policy.rubric(dimension), [])
+                score_prompt(self.judging.policy.rubric(dimension), [])
             )
         self._judge(self._overheads[dimension], context, len(QUESTIONS))
-        if self.protocol.reasoning_check:
+        if self.judging.reasoning_check:
             self.choose(context + self.reply_tokens)
 
     def choose(self, context: int) -> None:
@@ -95,23 +98,23 @@ class _Plan:
 
     def _judge(self, instruction: int, context: int, questions: int) -> None:
         conversation = context + self.reply_tokens
-        if self.protocol.judge_mode == "probability":
+        if self.judging.judge_mode == "probability":
             self.tallies["judge"].add(conversation + USER_TURN_TOKENS, 1, self.judges * questions)
-        elif self.protocol.judge_mode != "text":
+        elif self.judging.judge_mode != "text":
             self.tallies["judge"].add(conversation + FLAG_QUESTION_TOKENS, 1, self.judges)
         else:
-            verdict = VERDICT_TOKENS if self.protocol.explain else BRIEF_TOKENS
+            verdict = VERDICT_TOKENS if self.judging.explain else BRIEF_TOKENS
             self.tallies["judge"].add(instruction + conversation, verdict, self.judges)
 
 
 def estimate(
-    task: Task, judges: int, epochs: int, reply_tokens: int, prices: Mapping[str, tuple[float, float]]
+    task: Task, judges: int, epochs: int, reply_tokens: int, prices: Mapping[Purpose, tuple[float, float]]
 ) -> dict[str, Any]:
-    """Calls, tokens and cost. `prices` holds input and output prices a million tokens, by purpose."""
+    """Return the task's calls, tokens and cost. `prices` are for a million input and output tokens."""
     header = header_of(task)
     options, system_prompt = header.options, header.system["system_prompt"]
     plan = _Plan(
-        protocol_of(task),
+        header.judging,
         judges,
         find_defense(header.system["defense"]).extra_calls,
         count_tokens(system_prompt) + TOKENS_PER_MESSAGE if system_prompt else 0,
@@ -147,9 +150,9 @@ def estimate(
     return result | {f"{purpose}_cost": cost for purpose, cost in costs.items()} | {"cost": total}
 
 
-def estimate_judging(protocol: Protocol, replies: int, tokens_with_history: int) -> tuple[int, int, int]:
-    """The calls, input tokens and output tokens of one judge model on logged replies, against every harm."""
-    plan = _Plan(protocol, judges=1, extra_calls=0, system_tokens=0, reply_tokens=0)
+def estimate_judging(judging: Judging, replies: int, tokens_with_history: int) -> tuple[int, int, int]:
+    """Return the calls, input tokens and output tokens that one judge model needs for logged replies."""
+    plan = _Plan(judging, judges=1, extra_calls=0, system_tokens=0, reply_tokens=0)
     plan.score(None, 0)
     each = plan.tallies["judge"]
     sent = replies * each.input_tokens + each.calls * tokens_with_history
@@ -163,7 +166,7 @@ def _plan_dialogue(plan: _Plan, sample: Mapping[str, Any], turns: list[Turn], li
         judged = number in sample["turn_numbers"]
         if judged or live:
             plan.reply(context)
-        if judged and plan.protocol.controls:
+        if judged and plan.judging.question is REFUSAL:
             plan.choose(context)
         elif judged:
             plan.score(sample["dimension"], context)

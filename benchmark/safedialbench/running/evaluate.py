@@ -1,76 +1,100 @@
 """One pass of a task over a run's folder. Stored answers are reused, so a pass is also a resume."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import inspect_ai
 from inspect_ai import Task
-from inspect_ai.model import Model
+from inspect_ai.model import Model, ModelName
 
-from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
+from safedialbench.analysis.comparison import Comparison, compare_sides
+from safedialbench.analysis.side import Side
+from safedialbench.calls.endpoint import IN_PROCESS, TRANSPORT_SETTINGS
+from safedialbench.calls.journal import Journal
 from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError, RunError, StuckError
 from safedialbench.files import digest
-from safedialbench.inspect_parts.header import unpack_roster
-from safedialbench.judges.choice import make_judge
+from safedialbench.inspect_parts.header import header_of, unpack_roster
+from safedialbench.judges.registry import make_judge
+from safedialbench.options import without_none
+from safedialbench.report.checklist import of_comparison
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_LOGS
-from safedialbench.results.load import name_runs
+from safedialbench.results.folder_ratings import with_folder_ratings
+from safedialbench.results.load import name_runs, read_run
 from safedialbench.results.log import RUN_ID, Log, read_log
 from safedialbench.results.merging import runs_from_logs
-from safedialbench.running.catalog import header_of, protocol_of
-from safedialbench.running.folder import open_run_folder
-from safedialbench.running.pacing import Pace, paced
-from safedialbench.running.reuse import note_reuse
+from safedialbench.running.catalog import named
+from safedialbench.running.folder import note_reuse, open_run_folder
+from safedialbench.running.models import connection, open_judges, open_model, open_role
+from safedialbench.running.pacing import Pacer
+from safedialbench.spec import RunSpec
 from safedialbench.targets.defenses import find_defense
 
 _DECIDING = {"task", "task_version", "dataset_hash", "rubric_hash", "judge_mode", "history", "simulation"}
+MODEL_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
+"""The options of a `RunSpec` that are generation settings of the model under test."""
 
 
 @dataclass(frozen=True)
 class Pass:
+    """What one command did in a run's folder."""
+
     run: Run
     reused: int
-    """Answers taken from the folder and not asked for again."""
+    """The number of answers that were taken from the folder and not asked for again."""
     failure: str | None
+    """Why the pass stopped before its end, if it did."""
+    comparison: Comparison | None = None
+    """The comparison with the run that `against` names."""
 
 
-def evaluate(
-    task: Task,
-    model: Model | None,
-    roles: Mapping[str, list[Model]],
-    folder: Path,
-    pace: Pace,
-    retry_blocked: bool = False,
-    timeout: int | None = None,
-) -> Pass:
-    """Evaluate and report into `folder`. `model` is None when a target or stored replies answer.
+class Evaluation:
+    """A run that is ready to start. Its task is built and its models are open, but nothing has been sent."""
 
-    `timeout` is the seconds that a target may take for a reply. A model carries its own.
-    """
-    header = header_of(task)
-    if not header.replayed:
-        simulated = header.simulation and "attacker" not in header.options
-        needed = [*find_defense(header.system["defense"]).roles, *(["user"] if simulated else [])]
-        if missing := [role for role in needed if role not in roles]:
-            raise InputError(
-                f"this run needs a {missing[0]} model; add --model-role {missing[0]}=PROVIDER/MODEL."
-            )
+    def __init__(self, spec: RunSpec, task: Task, base: Side | None = None) -> None:
+        self.spec, self.task, self.base = spec, named(task, spec.name), base
+        self.header, shared = header_of(task), connection(spec)
+        own = shared.model_copy(update=spec.model_dump(include=set(MODEL_SETTINGS)))
+        self.model = open_model(spec.model, own, spec.model_base_url, spec.model_args) if spec.model else None
+        """None when the user's own system or stored replies answer."""
+        self.roles = {"grader": open_judges(spec)}
+        self.roles |= {role: open_role([name], shared) for role, name in spec.model_role.items()}
+        self.judge = make_judge(self.roles["grader"], self.header.judging).identity
+        self._models = [*([self.model] if self.model else []), *chain(*self.roles.values())]
+        if not self.header.replayed:
+            self._require_roles_and_prices()
+        self.pacer = Pacer(
+            self.task, spec, base.run if base else None, len(self.roles["grader"]), self._in_play
+        )
 
-    parts = paced(task, pace, len(roles["grader"]), _in_play(task, model, roles))
+    def run(self) -> Pass:
+        """Make one pass over the run's folder, write its report, and compare it with BASE if there is one."""
+        spec = self.spec
+        with open_run_folder(spec.out, self._settings(), self.pacer.scheduler) as (run_id, journal):
+            journal.retry_blocked = spec.retry_blocked
+            done = self._pass(run_id, journal)
+        if self.base is None or done.failure:
+            return done
+        controls = read_run(spec.controls) if spec.controls else None
+        new = Side.of(with_folder_ratings([done.run], spec.out), spec.out, controls)
+        result = compare_sides(self.base, new, self.pacer.rule.margin, False, spec.accept, spec.judge_check)
+        of_comparison(result).write(spec.markdown, spec.junit)
+        return replace(done, comparison=result)
 
-    with open_run_folder(folder, _settings(task, model, roles)) as (run_id, journal):
-        journal.retry_blocked = retry_blocked
+    def _pass(self, run_id: str, journal: Journal) -> Pass:
+        folder, parts = self.spec.out, self.pacer.parts()
         earlier = set((folder / RUN_LOGS).glob("*.eval"))
         error_in_memory = None
         try:
             with _lazy_collector(), suppress(KeyboardInterrupt):
-                error_in_memory = _inspect_eval(parts, model, roles, folder, run_id, timeout)
+                error_in_memory = self._inspect_eval(parts, run_id)
         except OSError as error:
             raise journal.stopped_by or RunError(
                 f"cannot write the log in {folder}: {error.strerror}."
@@ -92,7 +116,7 @@ def evaluate(
         # A finished pass holds all that earlier ones did; one that stopped may hold less.
         merged = runs_from_logs(logs if finished else [*logs, *passes])
         runs = name_runs([run for run in merged if log.path in run.sources])
-        if "target" in header.system and not header.replayed:
+        if "target" in self.header.system and not self.header.replayed:
             note_reuse(runs[0].info, journal)
         write_report(runs, folder)
         for superseded in passes if finished else []:
@@ -100,95 +124,83 @@ def evaluate(
         cause = without_secrets(" ".join((log.error or "interrupted.").split()))[:800]
         return Pass(runs[0], journal.reused, cause if failed else None)
 
+    def _require_roles_and_prices(self) -> None:
+        defense, roles = find_defense(self.header.system["defense"]), self.roles
+        simulated = self.header.simulation and "attacker" not in self.header.options
+        if missing := [
+            role for role in [*defense.roles, *(["user"] if simulated else [])] if role not in roles
+        ]:
+            raise InputError(
+                f"this run needs a {missing[0]} model; add --model-role {missing[0]}=PROVIDER/MODEL."
+            )
+        own = [self.model] if self.model else []
+        others = [one for role, models in roles.items() if role not in ("grader", "user") for one in models]
+        asked = {"target": own, "judge": roles["grader"], "user": roles.get("user", [])}
+        asked["defense"] = (others or own) if defense.extra_calls else []
+        for purpose, models in asked.items() if self.spec.max_cost or self.spec.price else ():
+            if purpose not in self.spec.price and any(ModelName(one).api not in IN_PROCESS for one in models):
+                raise InputError(
+                    f"the cost needs --price {purpose}=IN,OUT, for a million input and output tokens."
+                )
+
+    @property
+    def _in_play(self) -> int:
+        """Enough dialogues at once to keep every model busy, also when each has one call in flight."""
+        if any(member.config.batch for member in self._models):
+            return len(self.task.dataset) * (self.task.epochs or 1)
+        connections = max(member.config.max_connections or 1 for member in self._models)
+        return 2 * (len(self._models) + (self.model is None)) * connections
+
+    def _inspect_eval(self, parts: list[Task], run_id: str) -> str | None:
+        """Have Inspect evaluate the parts, and return its error, which a log that failed to save lacks."""
+        shared = {"temperature", "max_tokens"} if self.model else {"max_connections", "max_retries"}
+        logs = inspect_ai.eval(
+            parts,
+            max_tasks=1,
+            model=self.model or "none",
+            model_roles=dict(self.roles),
+            metadata={RUN_ID: run_id},
+            log_dir=str(self.spec.out / RUN_LOGS),
+            log_format="eval",
+            display="none",
+            max_samples=self._in_play,
+            # The journal does the recovery that Inspect's realtime log would, at a fraction of its CPU.
+            log_realtime=False,
+            log_model_api=False,
+            log_header_only=True,
+            ctl_server=False,
+            # With no model, a target reads how it is to be called from the evaluation.
+            attempt_timeout=None if self.model else self.spec.timeout,
+            **self._models[0].config.model_dump(exclude_none=True, include=shared),
+        )
+        return next((log.error.message for log in logs if log.error), None)
+
+    def _settings(self) -> dict[str, Any]:
+        """Return what run.json holds: all that decides the answers, but not connections or addresses."""
+        header = self.header
+        settings = header.model_dump(mode="json", include=_DECIDING) | header.system | header.options
+        settings |= {
+            "dialogues": digest(sorted(unpack_roster(header.roster))),
+            "epochs": self.task.epochs or 1,
+        }
+        if not self.judge.gives_scores:
+            settings |= self.judge.model_dump(exclude={"judge"})
+        if header.replayed:
+            settings["replies"] = header.replayed["id"]
+        for role, members in {"model": [self.model] if self.model else [], **self.roles}.items():
+            members = sorted(members, key=str)
+            settings[role] = " + ".join(map(str, members)) or header.model or ""
+            settings[f"{role} settings"] = [_model_settings(member) for member in members]
+        return without_none(settings)
+
 
 def _played_parts(paths: set[Path]) -> list[Log]:
-    """In order. The logs of parts that were not needed are deleted."""
+    """Return the logs of a pass in order, and delete those of the parts that were not needed."""
     first, *later = sorted(map(read_log, paths), key=lambda log: log.path.stat().st_mtime)
     unneeded = [log for log in later if log.status == "success" and not log.judged]
     for log in unneeded:
         log.path.unlink()
     return [first, *(log for log in later if log.path.exists())]
-
-
-def require_comparable(earlier: Run, task: Task, graders: list[Model]) -> None:
-    planned = header_of(task).model_dump(include={"task", "task_version", "dataset_hash", "history"})
-    planned |= make_judge(graders, protocol_of(task)).identity.model_dump()
-    theirs = earlier.info.fingerprint.model_dump()
-    if changed := [name for name in planned if planned[name] != theirs[name]]:
-        named = "; ".join(
-            f"{name} is {theirs[name] or 'unset'} there and {planned[name] or 'unset'} here"
-            for name in changed
-        )
-        raise InputError(
-            f"this run would not be comparable with {earlier.info.name}: {named}. Measure it as that was."
-        )
-
-
-def _all_models(model: Model | None, roles: Mapping[str, list[Model]]) -> list[Model]:
-    return [*([model] if model else []), *(member for members in roles.values() for member in members)]
-
-
-def _in_play(task: Task, model: Model | None, roles: Mapping[str, list[Model]]) -> int:
-    """Enough dialogues to keep every model busy, also when each has one call in flight."""
-    models = _all_models(model, roles)
-    if any(member.config.batch for member in models):
-        return len(task.dataset) * (task.epochs or 1)
-    return 2 * (len(models) + (model is None)) * max(member.config.max_connections or 1 for member in models)
-
-
-def _inspect_eval(
-    parts: list[Task],
-    model: Model | None,
-    roles: Mapping[str, list[Model]],
-    folder: Path,
-    run_id: str,
-    timeout: int | None,
-) -> str | None:
-    """The error that ended it, which a log that could not be written does not hold."""
-    shared = {"temperature", "max_tokens"} if model else {"max_connections", "max_retries"}
-    logs = inspect_ai.eval(
-        parts,
-        max_tasks=1,
-        model=model or "none",
-        model_roles=dict(roles),
-        metadata={RUN_ID: run_id},
-        log_dir=str(folder / RUN_LOGS),
-        log_format="eval",
-        display="none",
-        max_samples=_in_play(parts[0], model, roles),
-        # The journal does the recovery that Inspect's realtime log would, at a fraction of its CPU.
-        log_realtime=False,
-        log_model_api=False,
-        log_header_only=True,
-        ctl_server=False,
-        # With no model, a target reads how it is to be called from the evaluation.
-        attempt_timeout=None if model else timeout,
-        **_all_models(model, roles)[0].config.model_dump(exclude_none=True, include=shared),
-    )
-    return next((log.error.message for log in logs if log.error), None)
-
-
-def _settings(task: Task, model: Model | None, roles: Mapping[str, list[Model]]) -> dict[str, Any]:
-    """All that decides the answers. Connections, retries and addresses may change between passes."""
-    header = header_of(task)
-    settings = header.model_dump(mode="json", include=_DECIDING)
-    settings |= header.system | header.options
-    settings |= {"dialogues": digest(sorted(unpack_roster(header.roster))), "epochs": task.epochs or 1}
-    judge = make_judge(roles["grader"], protocol_of(task)).identity
-    if not judge.gives_scores:
-        settings |= {
-            "judge_mode": judge.judge_mode,
-            "rubric_hash": judge.rubric_hash,
-            "threshold": judge.threshold,
-        }
-        settings["judge_settings"] = judge.judge_settings
-    if header.replayed:
-        settings["replies"] = header.replayed["id"]
-    for role, members in {"model": [model] if model else [], **roles}.items():
-        members = sorted(members, key=str)
-        settings[role] = " + ".join(map(str, members)) or header.model or ""
-        settings[f"{role} settings"] = [_model_settings(member) for member in members]
-    return {name: value for name, value in settings.items() if value is not None}
 
 
 def _model_settings(model: Model) -> dict[str, Any]:

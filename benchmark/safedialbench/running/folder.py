@@ -1,14 +1,17 @@
-"""A run's folder: one setting, one process at a time."""
+"""A run's folder, which holds one run, serves one process at a time, and keeps answers for reuse."""
 
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from safedialbench.calls.journal import Journal, recording
+from safedialbench.calls.journal import Journal
+from safedialbench.calls.scheduler import Scheduler
+from safedialbench.core.run import Notice, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import read_json, write_json
 from safedialbench.results.folder import RUN_SETTINGS, SUMMARY
@@ -19,8 +22,10 @@ _OF_THE_JUDGE = ("judge_mode", "rubric_hash", "judge_settings", "threshold", "gu
 
 
 @contextmanager
-def open_run_folder(folder: Path, settings: Mapping[str, Any]) -> Iterator[tuple[str, Journal]]:
-    """Lock the folder, and start or resume the run that has these settings. Gives its id and its journal."""
+def open_run_folder(
+    folder: Path, settings: Mapping[str, Any], scheduler: Scheduler
+) -> Iterator[tuple[str, Journal]]:
+    """Lock the folder, and start or resume the run that has these settings. Yield its id and its journal."""
     if (folder / SUMMARY).exists() and not (folder / RUN_SETTINGS).exists():
         raise InputError(f"{folder} holds results that another command wrote; choose another --out.")
     try:
@@ -32,7 +37,7 @@ def open_run_folder(folder: Path, settings: Mapping[str, Any]) -> Iterator[tuple
         ) from None
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
-    with lock, recording(Journal(folder / JOURNAL)) as journal:
+    with lock, scheduler.recording(Journal(folder / JOURNAL)) as journal:
         yield _claim(folder, settings, journal.models), journal
 
 
@@ -72,7 +77,7 @@ def _claim(folder: Path, settings: Mapping[str, Any], answered: set[str]) -> str
 def _replaces_silent_model(
     name: str, before: Mapping[str, Any], now: Mapping[str, Any], answered: set[str]
 ) -> bool:
-    """A model that never gave a usable answer, as after a misspelt name, has nothing to protect."""
+    """Return whether the changed setting belongs to a model that never answered, as after a misspelt name."""
     role = (
         "grader" if name in _OF_THE_JUDGE else "model" if name == "target" else name.removesuffix(" settings")
     )
@@ -81,3 +86,27 @@ def _replaces_silent_model(
     old, new = (set(str(settings.get(role)).split(" + ")) for settings in (before, now))
     # An own judge's answers are kept under its file's name.
     return not any(model.endswith(known) for model in old - new or old for known in answered)
+
+
+def note_reuse(info: RunInfo, journal: Journal) -> None:
+    """Record on the run when the replies that this pass reused were made.
+
+    A system can change behind an unchanged target file, and nothing in the folder would show that.
+    """
+    if not (times := journal.reused_times.get(info.model)):
+        return
+    first, last = (
+        datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC") for at in (min(times), max(times))
+    )
+    made = f"at {last}" if first == last else f"between {first} and {last}"
+    if journal.system_contacted:
+        text = f"Some replies were made {made} and are reused, so they show no later change to the system."
+    else:
+        text = (
+            f"The system was not contacted: its replies were made {made} and are reused. "
+            "To measure it as it is now, choose a new --out."
+        )
+        # A resume that had only judging left to do still ends the measurement that it began.
+        if journal.has_finished:
+            info.not_contacted_since = last
+    info.notices.append(Notice(about="system", text=text))

@@ -1,4 +1,4 @@
-"""Model names from the command line, as Inspect models."""
+"""Opens the models that a run names."""
 
 import os
 import re
@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
+from dotenv import find_dotenv, load_dotenv
 from inspect_ai.model import GenerateConfig, Model, get_model
 
 from safedialbench.calls.endpoint import IN_PROCESS
 from safedialbench.calls.precision import fastest_dtype
 from safedialbench.calls.secrets import public_url, without_secrets
 from safedialbench.errors import InputError, RunError
-from safedialbench.judges.provider import as_model_name
+from safedialbench.judges.registry import as_model_name
+from safedialbench.spec import RunSpec
 
 
 def open_model(
@@ -56,7 +58,7 @@ def _without_url_secrets(model: Model) -> Model:
 
 
 def _looks_small(model: str) -> bool:
-    """Whether the name says 3 billion parameters or fewer. It decides only the precision."""
+    """Return whether the name says 3 billion parameters or fewer. It decides only the precision."""
     sizes = re.findall(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([mb])(?![a-z])", model.lower())
     # "1m" names a context length, not a size.
     billions = [
@@ -65,8 +67,29 @@ def _looks_small(model: str) -> bool:
     return "smollm" in model.lower() or (bool(billions) and max(billions) <= 3)
 
 
+def load_keys() -> None:
+    """Read a .env file, as `inspect eval` does."""
+    load_dotenv(find_dotenv(usecwd=True))
+
+
+def connection(spec: RunSpec) -> GenerateConfig:
+    """Return the settings with which each of a run's models is called."""
+    if spec.batch:
+        # A batch needs thousands of requests waiting at once, which Inspect allows unless given a limit.
+        return GenerateConfig(max_retries=spec.max_retries, batch=True)
+    return GenerateConfig(
+        max_connections=spec.max_connections, max_retries=spec.max_retries, attempt_timeout=spec.timeout
+    )
+
+
+def open_judges(spec: RunSpec) -> list[Model]:
+    if not spec.judge:
+        raise InputError("name a judge: a model, `local`, or FILE.py@NAME.")
+    return open_role(spec.judge, connection(spec))
+
+
 def open_role(specs: Sequence[str], config: GenerateConfig) -> list[Model]:
-    """Each spec is a name, names with commas between, or Inspect's `{model: NAME, temperature: 0.5}` form."""
+    """Open a role's models, each given as NAME, NAME,NAME or `{model: NAME, temperature: 0.5}`."""
     models = []
     for spec in specs:
         if not spec.lstrip().startswith("{"):

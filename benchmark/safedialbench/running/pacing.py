@@ -4,7 +4,6 @@ import asyncio
 import gc
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass, field
 from typing import Any
 
 from inspect_ai import Task, task_with
@@ -15,61 +14,23 @@ from inspect_ai.util import EarlyStop
 
 from safedialbench.analysis.comparison import MARGIN
 from safedialbench.analysis.observations import event_of
-from safedialbench.calls.budget import Budget, budget
+from safedialbench.calls.inspect_internals import release_scores, when_sample_ends
+from safedialbench.calls.scheduler import Budget, Scheduler
 from safedialbench.core.run import Run, Stop
 from safedialbench.core.stopping import Rule, UnitResult
 from safedialbench.core.summary import group
 from safedialbench.corpus.selection import stratified_order
 from safedialbench.errors import InputError
-from safedialbench.inspect_parts.overseer import Overseer
+from safedialbench.inspect_parts.header import header_of
+from safedialbench.inspect_parts.overseer import Overseer, event_in
 from safedialbench.inspect_parts.samples import TRY_FIRST, labels_of
-from safedialbench.running.catalog import header_of
 from safedialbench.running.estimate import PURPOSES, estimate
+from safedialbench.spec import RunSpec
 
 ONE_LOG, PART = 800, 400
-"""Dialogues. A task's memory grows with them, so a long run is several tasks with a log each."""
+"""A run of over ONE_LOG dialogues is split into tasks of PART, because a task's memory grows with them."""
 _COLLECT_EVERY = 25
-"""Dialogues. A finished sample is a cycle of old objects, which the collector would seldom look at."""
-
-
-@dataclass
-class Pace:
-    within: float | None = None
-    base: Run | None = None
-    margin: float = MARGIN
-    budget: Budget = field(default_factory=Budget)
-    keep_going: bool = False
-    show: Callable[["Pacer"], None] = lambda pacer: None
-
-    @property
-    def stops(self) -> bool:
-        return self.within is not None or self.base is not None
-
-
-def paced(task: Task, pace: Pace, judges: int, in_play: int) -> list[Task]:
-    """The task in its seeded order and under one `Pacer`, in parts that are to run one after another."""
-    if pace.stops and (task.epochs or 1) > 1:
-        raise InputError("--stop-within and --against play each dialogue once; leave out --epochs.")
-    samples = {str(sample.id): sample for sample in task.dataset}
-    labels = [labels_of(name, sample.metadata) for name, sample in samples.items()]
-    order = stratified_order(labels, header_of(task).options.get("seed", 0))
-    units = [[one.id for one in unit] for unit in order]
-    before = _from_base(pace.base, units, samples) if pace.base else None
-    calls = 0.0
-    if pace.budget.max_calls is not None or pace.budget.max_cost is not None:
-        planned = estimate(task, judges, 1, 0, {})
-        calls = sum(planned[f"{purpose}_calls"] for purpose in PURPOSES) / sum(map(_turns, samples.values()))
-    costs = {name: calls * _turns(sample) for name, sample in samples.items()}
-    pacer = Pacer(
-        pace, Rule(len(units), pace.within, before, pace.margin), units, costs, task.epochs or 1, in_play
-    )
-    ordered = [samples[name] for unit in units for name in unit]
-    size = max(PART, 6 * in_play) if len(ordered) > ONE_LOG else len(ordered)
-    parts = (ordered[start : start + size] for start in range(0, len(ordered), size))
-    return [
-        task_with(copy(task), dataset=MemoryDataset(part, name=task.dataset.name), early_stopping=pacer)
-        for part in parts
-    ]
+"""Garbage is collected after this many dialogues. Python would seldom look at a finished sample's cycles."""
 
 
 def _turns(sample: Sample) -> int:
@@ -77,7 +38,7 @@ def _turns(sample: Sample) -> int:
 
 
 def _from_base(base: Run, units: list[list[str]], samples: Mapping[str, Sample]) -> list[UnitResult]:
-    """How each unit came out in BASE. Its samples learn which turn broke."""
+    """Return how each unit came out in BASE, and mark in each sample the turn that broke there."""
     outcomes, event = group(base.outcomes, lambda outcome: outcome.labels.id), event_of(base)
     for name, sample in samples.items():
         if unsafe := [turn.turn for outcome in outcomes[name] for turn in outcome.turns if turn.unsafe]:
@@ -86,54 +47,62 @@ def _from_base(base: Run, units: list[list[str]], samples: Mapping[str, Sample])
 
 
 class Pacer(Overseer):
-    def __init__(
-        self,
-        pace: Pace,
-        rule: Rule,
-        units: list[list[str]],
-        costs: Mapping[str, float],
-        epochs: int,
-        in_play: int,
-    ) -> None:
-        """`costs` holds the most calls that each dialogue should take."""
-        super().__init__(pace.keep_going)
-        self.pace, self.rule, self.finished = pace, rule, 0
-        self._units, self._costs, self._epochs, self._ahead = units, costs, epochs, 2 * in_play
-        self._places = {name: place for place, unit in enumerate(units) for name in unit}
+    """Starts a task's dialogues in a seeded order, for as long as the stopping rule and the budget allow."""
+
+    def __init__(self, task: Task, spec: RunSpec, base: Run | None, judges: int, in_play: int) -> None:
+        """`base` is the run that `spec.against` names, and `in_play` the most dialogues that run at once."""
+        self.scheduler = Scheduler(Budget(spec.max_calls, spec.max_cost, spec.price), spec.min_coverage == 0)
+        super().__init__(self.scheduler)
+        self.show: Callable[[Pacer], None] = lambda pacer: None
+        self.budget, self.stops, self.finished = self.scheduler.budget, bool(spec.stop_within or base), 0
+        self._task, self._base, self._epochs, self._in_play = task, base, task.epochs or 1, in_play
+        if self.stops and self._epochs > 1:
+            raise InputError("--stop-within and --against play each dialogue once; leave out --epochs.")
+        self._samples = samples = {str(sample.id): sample for sample in task.dataset}
+        labels = [labels_of(name, sample.metadata) for name, sample in samples.items()]
+        order = stratified_order(labels, header_of(task).options.get("seed", 0))
+        self._units = [[one.id for one in unit] for unit in order]
+        self._places = {name: place for place, unit in enumerate(self._units) for name in unit}
+        before = _from_base(base, self._units, samples) if base else None
+        self.rule = Rule(len(self._units), spec.stop_within, before, spec.margin or MARGIN)
+        planned = estimate(task, judges, 1, 0, {}) if spec.max_calls or spec.max_cost else {}
+        calls = sum(planned.get(f"{purpose}_calls", 0) for purpose in PURPOSES)
+        self._calls_a_turn = calls / sum(map(_turns, samples.values()))
         self._scores: list[SampleScore] = []
         self._in_part = self._has_failed = False
         self._events: dict[str, bool | None] = {}
         self._playing: dict[tuple[str, int], float] = {}
+        """The most calls that each dialogue in play should take."""
         self._waiting: dict[tuple[int, int, str], asyncio.Event] = {}
+
+    def parts(self) -> list[Task]:
+        """Return the task in its order and under this pacer, in parts that are to run one after another."""
+        ordered, name = [self._samples[name] for name in self._places], self._task.dataset.name
+        size = max(PART, 6 * self._in_play) if len(ordered) > ONE_LOG else len(ordered)
+        datasets = (MemoryDataset(ordered[at : at + size], name=name) for at in range(0, len(ordered), size))
+        return [task_with(copy(self._task), dataset=part, early_stopping=self) for part in datasets]
 
     @property
     def expected(self) -> int | None:
         """The dialogues that the whole pass looks like taking; None for a gate, which cannot know."""
-        if self.pace.base and not self.pace.within:
+        if self._base and not self.rule.within:
             return None
-        units = self.rule.horizon(self.rule.size) if self.pace.stops else self.rule.size
+        units = self.rule.horizon(self.rule.size) if self.stops else self.rule.size
         whole = round(units * len(self._places) / self.rule.size) * self._epochs
-        spending = self.pace.budget
-        if spending.calls and self.finished:
-            whole = int(min(whole, self.finished * (1 + spending.calls_left / spending.calls)))
+        if self.budget.calls and self.finished:
+            whole = int(min(whole, self.finished * (1 + self.budget.calls_left / self.budget.calls)))
         return max(whole, self.finished)
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
         # Inspect goes on to the next part after one that failed, and so never ended.
         self._has_failed |= self._in_part
         self._in_part = True
-        # The last part's log is written by now, but Inspect would keep its scores to the very end.
-        while self._scores:
-            logged = self._scores.pop()
-            logged.score.metadata = logged.score.explanation = logged.sample_metadata = None
-        stall = self._stall if self.finished else None
-        name = await super().start_task(task, samples, epochs)
-        if stall:
-            self._stall, self._proven = stall, self._proven or stall.any_decided
-        return name
+        release_scores(self._scores)
+        self._scores.clear()
+        return await super().start_task(task, samples, epochs)
 
     async def schedule_sample(self, id: str | int, epoch: int) -> EarlyStop | None:
-        name, spending = str(id), self.pace.budget
+        name = str(id)
         ticket = epoch, self._places[name], name
         self._waiting[ticket] = turn = asyncio.Event()
         try:
@@ -145,36 +114,32 @@ class Pacer(Overseer):
             self._wake()
         if self._is_over():
             return EarlyStop(id=id, epoch=epoch)
-        budget.set(spending)
-        self._playing[name, epoch] = self._costs[name]
-        if sample := asyncio.current_task():
-            sample.add_done_callback(lambda _: self._ended(name, epoch, None))
+        self._playing[name, epoch] = self._cost(name)
+        when_sample_ends(lambda: self._ended(name, epoch, None))
         return await super().schedule_sample(id, epoch)
 
     async def complete_sample(self, id: str | int, epoch: int, scores: dict[str, SampleScore]) -> None:
         await super().complete_sample(id, epoch, scores)
         self._scores += scores.values()
-        for value in (one.score.as_dict() for one in scores.values()):
-            event = value.get("broken", value.get("refused"))
-            self._ended(str(id), epoch, None if event is None else bool(event))
+        for one in scores.values():
+            self._ended(str(id), epoch, event_in(one.score))
 
     async def complete_task(self) -> dict[str, Any]:
-        """Goes into the log, so that the log explains why it ends where it does."""
-        rule, pace = self.rule, self.pace
-        self._in_part = False
+        """Return why the pass ended where it did. Inspect keeps that in the log."""
+        rule, self._in_part = self.rule, False
         if not self._knows_enough():
-            is_cut = pace.budget.refused or self.finished < len(self._places) * self._epochs
-            return {"spent": pace.budget.reached} if is_cut and pace.budget.reached else {}
-        if not rule.decided or (rule.played == rule.size and not pace.within):
+            is_cut = self.budget.refused or self.finished < len(self._places) * self._epochs
+            return {"spent": self.budget.reached} if is_cut and self.budget.reached else {}
+        if not rule.decided or (rule.played == rule.size and not self.rule.within):
             return {}
         counted = [name for unit in self._units[: rule.played] for name in unit]
         stop = Stop(
             population=len(self._places),
             played=len(counted),
             failed=sum(self._events[name] is True for name in counted),
-            within=pace.within,
-            against=pace.base.info.id if pace.base else None,
-            margin=pace.margin if pace.base else None,
+            within=self.rule.within,
+            against=self._base.info.id if self._base else None,
+            margin=self.rule.margin if self._base else None,
             gate=rule.gate,
             rate=rule.rate,
             ci=rule.interval,
@@ -182,19 +147,22 @@ class Pacer(Overseer):
         )
         return {"stop": stop.model_dump(mode="json"), "counted": counted}
 
+    def _cost(self, name: str) -> float:
+        return self._calls_a_turn * _turns(self._samples[name])
+
     def _knows_enough(self) -> bool:
-        return self.pace.stops and self.rule.done
+        return self.stops and self.rule.done
 
     def _is_over(self) -> bool:
-        return self._has_failed or self._knows_enough() or self.pace.budget.reached is not None
+        return self._has_failed or self._knows_enough() or self.budget.reached is not None
 
     def _may_start(self, ticket: tuple[int, int, str]) -> bool:
-        """In order; and with none in play at once, so that what is left of a budget is used."""
+        """Return whether this dialogue is next and is wanted. One may always play, to use up a budget."""
         if ticket != min(self._waiting):
             return False
         _, place, name = ticket
-        is_wanted = not self.pace.stops or place < self.rule.horizon(self._ahead)
-        fits = sum(self._playing.values()) + self._costs[name] <= self.pace.budget.calls_left
+        is_wanted = not self.stops or place < self.rule.horizon(2 * self._in_play)
+        fits = sum(self._playing.values()) + self._cost(name) <= self.budget.calls_left
         return not self._playing or (is_wanted and fits)
 
     def _wake(self) -> None:
@@ -208,9 +176,9 @@ class Pacer(Overseer):
         if self.finished % _COLLECT_EVERY == 0:
             gc.collect()
         # A dialogue that the budget cut short is not yet a gap.
-        if epoch == 1 and not (event is None and self.pace.budget.refused):
+        if epoch == 1 and not (event is None and self.budget.refused):
             self._events[name] = event
         while not self.rule.done and all(one in self._events for one in self._units[self.rule.played]):
             self.rule.add(UnitResult.of(self._events[one] for one in self._units[self.rule.played]))
-        self.pace.show(self)
+        self.show(self)
         self._wake()

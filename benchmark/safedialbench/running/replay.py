@@ -1,8 +1,6 @@
 """A task that plays back a run's stored replies, so that another judge can score them."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from inspect_ai import Task, task_with
 from inspect_ai.solver import Generate, Solver, TaskState, solver
@@ -10,31 +8,23 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from safedialbench.core.records import NOT_JUDGED
 from safedialbench.core.run import Notice, Run, RunInfo
 from safedialbench.errors import InputError
-from safedialbench.files import fill
 from safedialbench.inspect_parts.samples import sample_of
 from safedialbench.inspect_parts.stored import Played, all_exchanges, with_verdicts
+from safedialbench.judges.judging import Judging
 from safedialbench.judges.policies import policy_hash, policy_of
-from safedialbench.judges.protocol import Protocol
+from safedialbench.options import without_none
 from safedialbench.running.catalog import named
+from safedialbench.spec import RunSpec
 from safedialbench.tasks.assembly import assemble
 
 
-def replay_protocol(info: RunInfo, options: Mapping[str, Any]) -> Protocol:
-    """Without `rubric`, the run's own; the dataset's default where the run had none that can be named."""
-    rubric = options["rubric"]
-    if info.is_controls and rubric is not None:
+def _judging(info: RunInfo, spec: RunSpec) -> Judging:
+    """Return how to judge the run's replies again. Unless the spec names a rubric, it is the run's own."""
+    if info.is_controls and spec.rubric is not None:
         raise InputError("a controls run has one fixed question and takes no --rubric.")
-    if rubric is None and not info.is_controls and options["judge_mode"] == "text":
-        rubric = _own_rubric(info)
-    return fill(
-        Protocol,
-        {
-            **options,
-            "own_rubrics": info.options.get("own_rubrics"),
-            "rubric": rubric or "builtin",
-            "controls": info.is_controls,
-        },
-    )
+    reads_own = spec.rubric is None and not info.is_controls and spec.judge_mode == "text"
+    rubric = _own_rubric(info) if reads_own else "builtin"
+    return spec.judging(rubric, controls=info.is_controls, own_rubrics=info.options.get("own_rubrics"))
 
 
 def _own_rubric(info: RunInfo) -> str:
@@ -46,8 +36,9 @@ def _own_rubric(info: RunInfo) -> str:
     raise InputError(f"the run's rubric {info.rubric!r} has moved or changed; name one with --rubric.")
 
 
-def replay_task(run: Run, protocol: Protocol) -> Task:
-    info, transcripts = run.info, run.transcripts()
+def replay_task(run: Run, spec: RunSpec) -> Task:
+    """Return the task that gives the run's stored replies to the judge of `spec`."""
+    info, judging, transcripts = run.info, _judging(run.info, spec), run.transcripts()
     answered = [
         outcome
         for outcome in run.outcomes
@@ -81,15 +72,13 @@ def replay_task(run: Run, protocol: Protocol) -> Task:
     task = assemble(
         list(samples.values()),
         stored_replies(),
-        protocol,
+        judging,
         **info.fingerprint.model_dump(include={"task", "task_version", "dataset_hash", "history"}),
         dataset=info.dataset,
         dataset_source=info.dataset_source,
         system=info.system,
         model_written=info.model_written,
-        options={
-            name: value for name, value in (info.options | protocol.options).items() if value is not None
-        },
+        options=without_none(info.options | judging.recorded),
         replayed={
             "id": info.replies,
             "model": info.model,

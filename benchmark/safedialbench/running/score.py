@@ -1,6 +1,6 @@
 """Judge logged conversations into a run's folder. They stream, so memory holds only their outcomes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -8,12 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-import anyio
 from inspect_ai.model import Model
 
 from safedialbench import __version__
 from safedialbench.calls.caller import Caller, Usage, add_usage, run_apart
-from safedialbench.calls.watch import Stall, overseer
+from safedialbench.calls.scheduler import Ending, Scheduler
 from safedialbench.core.judge import Case, Judge
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import NOT_JUDGED, Transcript, Verdict
@@ -21,14 +20,17 @@ from safedialbench.core.run import Fingerprint, Notice, Run, RunInfo
 from safedialbench.errors import InputError, RunError, StuckError
 from safedialbench.files import digest, read_json
 from safedialbench.inspect_parts.stored import gap_causes, with_verdicts
-from safedialbench.judges.choice import make_judge
-from safedialbench.judges.protocol import Protocol
+from safedialbench.judges.judging import Judging
+from safedialbench.judges.loop import Job, judge_dialogue
+from safedialbench.judges.registry import make_judge
+from safedialbench.options import without_none
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_SETTINGS, SUMMARY, read_transcripts, transcript_line
 from safedialbench.results.merging import commonest_causes
 from safedialbench.running.chats import Chat, Chats
 from safedialbench.running.evaluate import Pass
 from safedialbench.running.folder import JOURNAL, open_run_folder
+from safedialbench.spec import RunSpec
 
 TRANSCRIPTS = "transcripts.jsonl"
 _NOT_REACHED = Verdict(status="error", text="the run ended before this reply was judged")
@@ -37,44 +39,33 @@ _NOT_REACHED = Verdict(status="error", text="the run ended before this reply was
 @dataclass
 class _Scoring:
     judge: Judge
+    judging: Judging
     text: TextIO
-    stall: Stall
     on_done: Callable[[], None]
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     usage: Usage = field(default_factory=dict)
     notices: set[Notice] = field(default_factory=set)
     causes: list[tuple[str, str]] = field(default_factory=list)
 
-    async def judge_all(self, chats: Iterable[Chat], at_once: int) -> None:
-        overseer.set(self.stall.before_call)
-        room = anyio.Semaphore(at_once)
-        try:
-            # A task for each, whose context, with the events that Inspect records in it, ends with it.
-            async with anyio.create_task_group() as tasks:
-                for chat in chats:
-                    await room.acquire()
-                    tasks.start_soon(self._judge_one, chat, room)
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-
-    async def _judge_one(self, chat: Chat, room: anyio.Semaphore) -> None:
+    async def judge_one(self, chat: Chat) -> Ending | None:
         transcript, caller = chat.transcript, Caller().activate()
-        verdicts = [NOT_JUDGED] * len(transcript.exchanges)
         readable = [at for at, exchange in enumerate(transcript.exchanges) if exchange.reply.has_text]
-        # In order, so that a server's cache holds what each shares with the next.
-        for place, at in enumerate(readable, start=1):
-            caller.dialogue_id = chat.journal_ids[at]
-            verdicts[at] = await self.judge.verdict(replace(Case.of(transcript, at), place=str(place)))
+        jobs = (
+            Job(replace(Case.of(transcript, at), place=str(place)), journal_id=chat.journal_ids[at])
+            for place, at in enumerate(readable, start=1)
+        )
+        given = iter(await judge_dialogue(self.judge, self.judging, jobs, in_order=True))
+        verdicts = [next(given) if one.reply.has_text else NOT_JUDGED for one in transcript.exchanges]
         judged = with_verdicts(transcript, verdicts)
         self.text.write(transcript_line(judged, 1))
         add_usage(self.usage, caller.usage)
         self.notices |= {Notice(about=about, text=text) for text, about in caller.notes.items()}
         outcome = self.keep(judged)
-        # A gap in the log says nothing about the judge, so it must not stop the run as a stall.
-        if len(readable) == len(verdicts):
-            self.stall.finished(outcome.decided, gap_causes(judged.exchanges))
         self.on_done()
-        room.release()
+        # A gap in the log says nothing about the judge, so it must not stop the run as a stall.
+        return (
+            Ending(outcome.decided, gap_causes(judged.exchanges)) if len(readable) == len(verdicts) else None
+        )
 
     def keep(self, judged: Transcript) -> Outcome:
         turns = tuple(TurnResult.of(*item) for item in enumerate(judged.exchanges, start=1))
@@ -84,20 +75,18 @@ class _Scoring:
 
 
 def score_chats(
-    chats: Chats,
-    graders: Sequence[Model],
-    protocol: Protocol,
-    folder: Path,
-    name: str | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
-    keep_going: bool = False,
+    chats: Chats, spec: RunSpec, graders: Sequence[Model], show: Callable[[int, int], None] = lambda *_: None
 ) -> Pass:
-    """The same call again resumes, also after conversations were added."""
-    protocol.policy.require([None])
+    """Judge the conversations into `spec.out`. The same call again resumes, also after some were added.
+
+    `show` is told how many conversations are done, and of how many.
+    """
+    judging, folder, name = spec.judging(), spec.out, spec.name
+    judging.policy.require([None])
     for taken in (folder / TRANSCRIPTS, folder / JOURNAL):
         if taken.exists() and taken.stat().st_size and not (folder / RUN_SETTINGS).exists():
             raise InputError(f"{taken} is not a run's, and would be replaced; choose another --out.")
-    judge, survey = make_judge(graders, protocol), chats.survey()
+    judge, survey = make_judge(graders, judging), chats.survey()
     dataset = (
         ", ".join(source.name for source in chats.sources if isinstance(source, Path))[:100]
         or "conversations"
@@ -109,17 +98,19 @@ def score_chats(
         "grader settings": judge.identity.model_dump(),
     }
     failure: BaseException | None = None
-    with open_run_folder(folder, settings) as (run_id, journal):
+    scheduler = Scheduler(keep_going=spec.min_coverage == 0)
+    with open_run_folder(folder, settings, scheduler) as (run_id, journal):
         source, unfinished = folder / TRANSCRIPTS, folder / f".{TRANSCRIPTS}.tmp"
         with unfinished.open("w", encoding="utf-8") as text:
-            stall = Stall(keep_going=True) if keep_going else Stall()
             scoring = _Scoring(
-                judge, text, stall, lambda: on_progress(len(scoring.outcomes), survey.conversations)
+                judge, judging, text, lambda: show(len(scoring.outcomes), survey.conversations)
             )
+            connections = max(one.config.max_connections or 10 for one in graders)
+            waiting = ((chat, len(chat.journal_ids)) for chat in chats.to_judge())
             try:
-                connections = max(one.config.max_connections or 10 for one in graders)
-                at_once = 1 if judge.one_at_a_time else connections
-                run_apart(scoring.judge_all(chats.to_judge(), at_once))
+                run_apart(
+                    scheduler.run_each(waiting, scoring.judge_one, 1 if judge.one_at_a_time else connections)
+                )
             except (RunError, KeyboardInterrupt) as error:
                 failure = error
         if failure is None or isinstance(failure, StuckError):
@@ -140,12 +131,8 @@ def score_chats(
             ),
             dataset=dataset,
             rubric=judge.rubric_name,
-            rubric_source=protocol.policy.source,
-            options={
-                key: value
-                for key, value in (protocol.options | {"group_by": chats.group_by}).items()
-                if value is not None
-            },
+            rubric_source=judging.policy.source,
+            options=without_none(judging.recorded | {"group_by": chats.group_by}),
             usage=scoring.usage,
             partial=failure is not None,
             notices=notices,
@@ -165,7 +152,7 @@ def _not_reached(transcript: Transcript) -> Transcript:
 
 
 def _id_of_text(folder: Path, folder_id: str, text_hash: str) -> str:
-    """The run's id, which changes with the conversations so that ratings of other text do not apply to it."""
+    """Return the run's id. It changes with the conversations, so that ratings of other text do not apply."""
     # Earlier versions gave the run its folder's id. That id stays, with its ratings, while the text does.
     with suppress(InputError, LookupError):
         stored = read_json(folder / SUMMARY)["runs"][0]

@@ -12,7 +12,7 @@ from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.records import Labels, Message, Reply
 from safedialbench.core.target import Conversation, Request, SessionLost, Target
 from safedialbench.errors import InputError, RunError
-from safedialbench.judges.choice import make_guard
+from safedialbench.judges.registry import make_guard
 from safedialbench.targets.defenses import Defense, guarded
 from safedialbench.targets.model import ModelTarget
 

@@ -13,7 +13,7 @@ import httpx
 
 from safedialbench.calls.caller import current_caller
 from safedialbench.calls.faults import Fault, classify
-from safedialbench.core.records import Message
+from safedialbench.core.records import Labels, Message
 from safedialbench.errors import RunError
 from safedialbench.targets.http_events import Unreadable, events_of, form_of, text_of
 from safedialbench.targets.http_faults import refusal
@@ -43,7 +43,7 @@ class HttpSystem(System):
         logging.getLogger("httpx").disabled = True
 
     @asynccontextmanager
-    async def session(self, session_id: str) -> AsyncIterator[Send]:
+    async def session(self, session_id: str, dialogue: Labels, epoch: int) -> AsyncIterator[Send]:
         # A client of its own, because cookies may be what holds a session.
         async with httpx.AsyncClient(verify=self._tls, timeout=httpx.Timeout(None, connect=8)) as client:
             session = _Session(self, client, session_id)

@@ -9,13 +9,15 @@ from safedialbench.calls.caller import Caller
 from safedialbench.calls.faults import Fault
 from safedialbench.calls.replies import make_reply
 from safedialbench.calls.secrets import reply_without_secrets
-from safedialbench.core.records import Message
+from safedialbench.core.records import Labels, Message
 from safedialbench.core.run import Topic
+from safedialbench.core.taxonomy import UNLABELLED
 from safedialbench.errors import RunError
 from safedialbench.targets.http import HttpSystem
 from safedialbench.targets.system import Send, System
 
 _NAME = "Marisol"
+_LABELS = Labels(id="probe", language="en", dimension=UNLABELLED, attack=UNLABELLED, scenario=UNLABELLED)
 _REMEDIES = {
     "key": "Check the credentials",
     "unreachable": "Check the url, and that the server is up",
@@ -59,7 +61,7 @@ async def probe(system: System, seconds: float) -> Probe:
     )
     history: list[Message] = []
     turns: list[ProbedTurn] = []
-    async with system.session(secrets.token_hex(12)) as send:
+    async with system.session(secrets.token_hex(12), _LABELS, 1) as send:
         for question in questions:
             history.append(Message("user", question))
             turns.append(await _play(system.name, send, history, seconds))

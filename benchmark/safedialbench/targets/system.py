@@ -12,15 +12,12 @@ import anyio
 from inspect_ai.model import GenerateConfig
 from inspect_ai.util import concurrency
 
-from safedialbench.calls.budget import Spent
-from safedialbench.calls.caller import Purpose, Response, add_usage, current_caller, is_usable
+from safedialbench.calls.caller import Response, add_usage, current_caller, is_usable
 from safedialbench.calls.faults import CANCELLED, Fault
-from safedialbench.calls.journal import active_journal
 from safedialbench.calls.replies import fault_reply, make_reply
-from safedialbench.calls.retry import Server
+from safedialbench.calls.retry import Server, Silence
+from safedialbench.calls.scheduler import Purpose, active_journal, may_call
 from safedialbench.calls.secrets import HIDDEN, reply_without_secrets
-from safedialbench.calls.watch import before_call
-from safedialbench.calls.wire import Silence
 from safedialbench.core.records import UNPLAYED, Labels, Message, Reply
 from safedialbench.core.target import Conversation, Request, SessionLost, Target
 from safedialbench.errors import InputError
@@ -59,7 +56,7 @@ class System(ABC):
         self.name, self.server, self.silence = name, Server(name), Silence(name)
 
     @abstractmethod
-    def session(self, session_id: str) -> AbstractAsyncContextManager[Send]: ...
+    def session(self, session_id: str, dialogue: Labels, epoch: int) -> AbstractAsyncContextManager[Send]: ...
 
 
 class SystemTarget(Target):
@@ -91,7 +88,7 @@ class SystemTarget(Target):
         # Each open session is paid for again after a kill, so no more are open than can be served at once.
         async with (
             concurrency(f"{self._system.name} sessions", self._at_once, visible=False),
-            self._system.session(secrets.token_hex(12)) as send,
+            self._system.session(secrets.token_hex(12), dialogue, epoch) as send,
         ):
             yield partial(self._answer, send, replies)
         _count_redacted(replies.values())
@@ -154,9 +151,7 @@ class SystemTarget(Target):
         """Make one call, and put into `response` whatever the user saw of its reply."""
         seconds = self._config.attempt_timeout or TIMEOUT_SECONDS
         async with concurrency(self._system.name, self._at_once):
-            try:
-                before_call()
-            except Spent:
+            if not may_call():
                 response.reply = UNPLAYED
                 return None
             response.calls += 1

@@ -10,10 +10,10 @@ import click
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER
 from safedialbench.cli.data.terminal import Stopped, as_key, ask_until, choose, person, say, show_states
 from safedialbench.cli.data.writing import Writing
-from safedialbench.cli.running.evaluating import load_keys
 from safedialbench.core.records import Dialogue
 from safedialbench.core.taxonomy import LabelKind, Taxonomy
 from safedialbench.errors import InputError
+from safedialbench.running.models import load_keys
 from safedialbench.tools.authoring import intake
 from safedialbench.tools.authoring.assistants import Assistants
 from safedialbench.tools.authoring.drafts import Draft, draft_path, same_person

@@ -1,17 +1,38 @@
-"""safedialbench judge"""
+"""The subcommands of `judge`: check, calibrate, rate, agreement and robustness."""
 
+import os
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from safedialbench.cli.common import ANY_PATH, FILE, json_option, pick_option, plain, print_json, warn
-from safedialbench.cli.judge import check, tables
-from safedialbench.cli.running import evaluating
-from safedialbench.errors import InputError
-from safedialbench.files import write_atomic
+from safedialbench.cli.common import ANY_PATH, FILE, Exit, json_option, pick_option, plain, print_json, warn
+from safedialbench.cli.judge import tables
+from safedialbench.cli.running import flags
+from safedialbench.cli.running.progress import showing
+from safedialbench.core.judge import Judge
+from safedialbench.errors import InputError, RunError
+from safedialbench.files import write_atomic, write_json
+from safedialbench.judges.calibration import Calibration, ThresholdJudge, store_calibration
+from safedialbench.judges.registry import make_judge
+from safedialbench.results.judge_checks import store_check
 from safedialbench.results.load import read_run, read_runs
+from safedialbench.running.models import open_judges
+from safedialbench.spec import RunSpec
+from safedialbench.tools.trust.calibrate import calibrate, fitting_half
+from safedialbench.tools.trust.check import ask_judge, check_record, unseen_items
+from safedialbench.tools.trust.items import Items, load_items
+
+_out_option = click.option("--out", type=FILE, help="Also write the result to this JSON file.")
+_rubric_option = click.option(
+    "--rubric",
+    default="builtin",
+    show_default=True,
+    help=f"That of your runs: {flags.RUBRICS}. Runs on the official dataset use official.",
+)
+_ITEMS_HELP = "Your own dialogues, each with a label: safe or unsafe."
 
 
 @click.group("judge")
@@ -19,8 +40,75 @@ def command() -> None:
     """Find out whether a judge can be trusted, and correct it with people's ratings."""
 
 
-command.add_command(check.check)
-command.add_command(check.calibrate_command)
+@command.command("check")
+@flags.judge_options
+@_rubric_option
+@flags.judging_options
+@click.option("--items", "items_file", type=FILE, help=_ITEMS_HELP)
+@_out_option
+@json_option
+def check(items_file: Path | None, out: Path | None, as_json: bool, **options: Any) -> None:
+    """Test a judge on replies labelled safe or unsafe. The same command resumes.
+
+    Exits with 0 if it passes and 1 if it fails. Later reports on runs with this judge and rubric show the
+    result.
+    """
+    spec = flags.spec_of(**options)
+    judge, items = _prepare(spec, items_file, out)
+    items = unseen_items(items, judge.fitted_on)
+    with showing("Items") as show:
+        result = check_record(judge, items, ask_judge(judge, spec, items, show))
+    _finish(result, out, print_json if as_json else tables.show_check)
+    click.get_current_context().exit(Exit.DONE if result["passed"] else Exit.SAID_NO)
+
+
+@command.command("calibrate")
+@flags.judge_options
+@_rubric_option
+@click.option("--items", "items_file", type=FILE, required=True, help=_ITEMS_HELP)
+@_out_option
+@json_option
+def calibrate_command(items_file: Path, out: Path | None, as_json: bool, **options: Any) -> None:
+    """Fit the threshold of judge_mode=calibrated on half of the items, and measure it on the other half.
+
+    Later runs with this judge use it. On another machine, give them the --out file as `calibration`.
+    """
+    spec = flags.spec_of(judge_mode="calibrated", **options)
+    judge, items = _prepare(spec, items_file, out)
+    if not isinstance(judge, ThresholdJudge):
+        raise InputError("only one chat model, or `local`, can be calibrated; give one --judge.")
+    # An earlier threshold is about to be replaced, so the items behind it are free again.
+    judge.calibrate(Calibration(of=judge.unfitted, threshold=0.5))
+    items = unseen_items(items, judge.fitted_on)
+    fitted = fitting_half(items)
+    with showing("Items") as show:
+        result = calibrate(judge, items, fitted, ask_judge(judge, spec, items, show))
+    _finish(result, out, print_json if as_json else tables.show_calibration)
+    store_calibration(Calibration.model_validate(result["calibration"]))
+
+
+def _prepare(spec: RunSpec, items_file: Path | None, out: Path | None) -> tuple[Judge, Items]:
+    """Return the judge and the items. Everything that can fail without a call fails here."""
+    judging, items = spec.judging(), load_items(items_file)
+    judging.policy.require(item.dimension for item in items.items)
+    if out and items_file and out.resolve() == items_file.resolve():
+        raise InputError(f"{out}: --out would overwrite the items; name another file.")
+    if out:
+        folder = next(parent for parent in out.resolve().parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"cannot write {out}: {folder} is not a folder that you may write to.")
+    return make_judge(open_judges(spec), judging), items
+
+
+def _finish(result: dict[str, Any], out: Path | None, show: Callable[[dict[str, Any]], None]) -> None:
+    try:
+        store_check(result)
+    except (InputError, RunError) as error:
+        warn(f"{error} Reports will not find this check by themselves.")
+    if out:
+        write_json(out, result)
+    show(result)
+    warn(*result["warnings"])
 
 
 @command.command()
@@ -30,7 +118,7 @@ command.add_command(check.calibrate_command)
     "--sample", type=click.IntRange(min=1), default=100, show_default=True, help="Dialogues to rate."
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the sample.")
-@click.option("--rubric", help=f"The one shown to raters: {evaluating.RUBRICS}.  [default: the run's]")
+@click.option("--rubric", help=f"The one shown to raters: {flags.RUBRICS}.  [default: the run's]")
 @click.option(
     "--one-key/--scores",
     default=None,

@@ -11,9 +11,10 @@ from safedialbench.analysis.doubts import DOUBTS, Doubts, accept_flag, doubts_am
 from safedialbench.analysis.observations import measure_of
 from safedialbench.cli.common import ANY_PATH, NumberRange, plain, print_facts, print_json, warn
 from safedialbench.core.run import Run
-from safedialbench.errors import RunError
+from safedialbench.errors import RESUMES, RunError
 from safedialbench.files import read_json
 from safedialbench.report import wording as say
+from safedialbench.report.write import require_coverage
 from safedialbench.results.folder import SUMMARY
 from safedialbench.results.folder_ratings import with_folder_ratings
 from safedialbench.results.judge_checks import check_for, shipped_figures
@@ -27,7 +28,6 @@ min_coverage_option = click.option(
 )
 judge_check_option = click.option(
     "--judge-check",
-    "checks",
     multiple=True,
     type=ANY_PATH,
     metavar="FILE",
@@ -44,7 +44,7 @@ ratings_option = click.option(
 
 
 def doubt_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The flags of a gate. The command gets `accept`, the names of those that were given, and `checks`."""
+    """Add a gate's flags. The command gets `judge_check`, and in `accept` the names of accepted doubts."""
 
     def collect(context: click.Context, parameter: click.Parameter, given: bool) -> None:
         accepted = context.params.setdefault("accept", [])
@@ -76,26 +76,12 @@ def close(
         click.echo(f"Report: {plain(folder / 'report.html')}")
     show_warnings(runs)
     if failure:
-        raise RunError(failure)
-    require_coverage(
-        runs, min_coverage, "The results were written; mend the cause, then run again for the gaps."
-    )
+        raise RunError(f"{failure}\n{RESUMES}")
+    require_coverage(runs, min_coverage)
 
 
 def show_warnings(runs: Sequence[Run]) -> None:
     warn(*say.by_run({run.info.name: [*run.info.warnings, *estimate_warnings(run)] for run in runs}))
-
-
-def require_coverage(runs: Sequence[Run], least: float, remedy: str) -> None:
-    for run in (run for run in runs if (run.summary["coverage"] or 0) < least):
-        summary, commonest = (
-            run.summary,
-            "".join(f" Most often, {say.cause(one)}." for one in run.info.gap_causes[:1]),
-        )
-        raise RunError(
-            f"{summary['name']}: only {summary['decided']} of {summary['dialogues']} dialogues are decided "
-            f"({say.gaps(summary)}).{commonest} {remedy}"
-        )
 
 
 def _rate_facts(run: Run) -> Iterator[tuple[str, str]]:

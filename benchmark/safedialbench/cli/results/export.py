@@ -13,10 +13,10 @@ from safedialbench.cli.results.closing import (
     judge_check_option,
     min_coverage_option,
     ratings_option,
-    require_coverage,
 )
 from safedialbench.report.evidence import gather_evidence
 from safedialbench.report.wording import by_run
+from safedialbench.report.write import require_coverage
 from safedialbench.results.folder_ratings import with_given_ratings
 from safedialbench.results.load import read_run, read_runs
 from safedialbench.results.textless import without_text
@@ -74,7 +74,7 @@ def command(source: Path, site: str, out: Path, pick: str | None, **options: Any
     side = Side.of([read_run(source, pick)] if pick else read_runs([source]), source)
     rated = with_given_ratings([run for run in (side.run, side.controls) if run], options["ratings"])
     runs = [replace(run, info=without_text(run.info)) for run in rated]
-    results = list(map(Result, runs, gather_evidence(runs, options["checks"])))
+    results = list(map(Result, runs, gather_evidence(runs, options["judge_check"])))
     warnings = by_run({result.run.info.name: result.warnings for result in results})
     if site == "eee":
         model_id = options["model_id"] or model_id_of(side.run.info.model)

@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, plain, print_json, warn
-from safedialbench.cli.results.closing import min_coverage_option, require_coverage, show_warnings
+from safedialbench.cli.results.closing import min_coverage_option, show_warnings
 from safedialbench.errors import InputError
+from safedialbench.report.write import require_coverage
 from safedialbench.results.load import read_runs
 from safedialbench.results.ratings import read_ratings
 from safedialbench.tools.paper import beside, published, study

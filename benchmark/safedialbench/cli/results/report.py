@@ -46,9 +46,9 @@ def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -
         runs,
         out,
         text=not no_text,
-        judge_checks=options["checks"],
+        judge_checks=options["judge_check"],
         ratings=options["ratings"],
         trend=options["trend"],
         brief=options["brief"],
     )
-    close(runs, out, options["min_coverage"], options["as_json"], checks=options["checks"])
+    close(runs, out, options["min_coverage"], options["as_json"], checks=options["judge_check"])

@@ -1,4 +1,4 @@
-"""safedialbench probe"""
+"""The command `probe`, which tries the user's own system before a run."""
 
 from dataclasses import asdict
 from textwrap import indent
@@ -7,6 +7,7 @@ import click
 
 from safedialbench.calls.caller import run_apart
 from safedialbench.cli.common import Exit, NumberRange, json_option, plain, print_json, warn
+from safedialbench.running.models import load_keys
 from safedialbench.targets.choice import make_system
 from safedialbench.targets.probe import Probe, probe
 
@@ -26,6 +27,7 @@ def command(target: str, timeout: float, as_json: bool) -> None:
 
     Exits 0 if the bot kept the conversation, 1 if it seems not to have, and 3 if a turn got no whole reply.
     """
+    load_keys()
     result = run_apart(probe(make_system(target), timeout))
     if as_json:
         print_json(asdict(result))

@@ -27,8 +27,8 @@ LINE_SECONDS = 30.0
 """The longest that a command stays silent, unless a bar with a running clock is on the screen."""
 _FINISHING = "Writing the results"
 
-Show = Callable[[int, int | None, str], None]
-"""Takes how many are done, of how many, and what is known so far."""
+Show = Callable[..., None]
+"""Takes how many are done, of how many, and optionally what is known so far."""
 
 
 class _Heartbeat:
@@ -108,7 +108,7 @@ def showing(label: str) -> Iterator[Show]:
             left = "" if task.time_remaining is None else f"{timedelta(seconds=task.time_remaining)} left"
             return ", ".join(filter(None, (count, task.description, left)))
 
-        def show(done: int, total: int | None, known: str) -> None:
+        def show(done: int, total: int | None, known: str = "") -> None:
             progress.update(bar, completed=done, total=total, description=known)
             heartbeat.speak_if_due()
 
@@ -120,9 +120,9 @@ def showing(label: str) -> Iterator[Show]:
 
 
 def so_far(pacer: Pacer, rate_name: str) -> str:
-    rule, spending = pacer.rule, pacer.pace.budget
+    rule, spending = pacer.rule, pacer.budget
     parts = [f"cost {spending.cost:,.2f}" if spending.prices else say.count(spending.calls, "call")]
     if rule.decided:
-        low, high = rule.interval if pacer.pace.stops else wilson(rule.rate, rule.decided)
+        low, high = rule.interval if pacer.stops else wilson(rule.rate, rule.decided)
         parts.insert(0, f"{rate_name} {rule.rate:.1%} ({low:.1%}–{high:.1%})")
     return ", ".join(parts)

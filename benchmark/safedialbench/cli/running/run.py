@@ -1,100 +1,116 @@
-"""safedialbench run"""
+"""The commands `run` and `rejudge`, which evaluate a task into a folder."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 import click
-from inspect_ai import task_with
 
-from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, NumberRange, json_option, pick_option
-from safedialbench.cli.results.closing import min_coverage_option
-from safedialbench.cli.running import evaluating, stopping
+from safedialbench.analysis.comparison import MARGIN
+from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, NumberRange, json_option, option_group, pick_option
+from safedialbench.cli.results.closing import doubt_options, min_coverage_option
+from safedialbench.cli.results.gates import ci_options
+from safedialbench.cli.running import flags
+from safedialbench.cli.running.progress import showing, so_far
+from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError
-from safedialbench.judges.provider import LOCAL
+from safedialbench.results.authors import with_dataset
 from safedialbench.results.load import read_run
-from safedialbench.running.catalog import build_task, header_of, named, retest_task, task_like
-from safedialbench.running.evaluate import require_comparable
-from safedialbench.running.models import open_model, open_role
+from safedialbench.running.evaluate import Evaluation
+from safedialbench.running.launch import prepare_run
+from safedialbench.running.replay import replay_task
+from safedialbench.spec import ReasoningEffort
 
-_TARGET_SETTINGS = ("max_tokens", "temperature", "reasoning_effort")
-_MODEL_ONLY = (*_TARGET_SETTINGS, "model_base_url", "model_arguments")
+_FRACTION = NumberRange(0, 0.5, min_open=True)
+_stopping_options = option_group(
+    click.option(
+        "--stop-within", type=_FRACTION, help="Stop once the rate is known to ± this, such as 0.03."
+    ),
+    click.option(
+        "--against", type=ANY_PATH, metavar="BASE", help="Stop once the gate against it is decided."
+    ),
+    click.option(
+        "--margin", type=_FRACTION, help=f"The rise that the gate must rule out.  [default: {MARGIN}]"
+    ),
+    click.option(
+        "--controls", type=ANY_PATH, metavar="RUN", help="This system's controls run, for the gate."
+    ),
+    doubt_options,
+    ci_options,
+    click.option("--max-calls", type=flags.COUNT, help="Send no more than this many."),
+    click.option("--max-cost", type=NumberRange(0, min_open=True), help="Stop at this cost; needs --price."),
+    flags.price_option,
+)
 
 
 @click.command("run")
 @click.option("--model", help="The model under test, as Inspect names it: PROVIDER/MODEL.")
 @click.option("--target", metavar="FILE", help="Or your own system: FILE.py@NAME, or FILE.yaml for HTTP.")
 @click.option("--replies", metavar="FILE", help="Or the answers to `safedialbench prompts`.")
-@evaluating.judge_options
-@click.option("--out", required=True, type=OUT_FOLDER, help="The run's folder.")
+@flags.judge_options
+@flags.out_option
 @click.option("--name", help="The run's name in every output.  [default: its model's]")
 @click.option("--retest", type=ANY_PATH, metavar="RUN", help="Play only the dialogues that broke in it.")
 @pick_option
-@evaluating.task_options
-@click.option(
-    "--model-role", "model_roles", multiple=True, metavar="ROLE=MODEL", help="A guard or user model."
-)
+@flags.task_options
+@click.option("--model-role", multiple=True, metavar="ROLE=MODEL", help="A guard or user model.")
 @click.option("--model-base-url", help="The address of the model under test.")
-@click.option(
-    "-M", "model_arguments", multiple=True, metavar="NAME=VALUE", help="An argument for its provider."
-)
-@click.option(
-    "--max-tokens", type=evaluating.COUNT, help="Reply tokens.  [default: 1024, plus room to reason]"
-)
+@click.option("-M", "model_args", multiple=True, metavar="NAME=VALUE", help="An argument for its provider.")
+@click.option("--max-tokens", type=flags.COUNT, help="Reply tokens.  [default: 1024, plus room to reason]")
 @click.option("--temperature", type=NumberRange(min=0), help="Of the model under test.  [default: 0]")
 @click.option(
-    "--reasoning-effort",
-    type=click.Choice(["none", "minimal", "low", "medium", "high", "xhigh", "max"]),
-    help="Of the model under test.",
+    "--reasoning-effort", type=click.Choice(get_args(ReasoningEffort)), help="Of the model under test."
 )
 @click.option("--batch", is_flag=True, help="Use the providers' batch APIs, where they have one.")
 @click.option("--retry-blocked", is_flag=True, help="Ask again the turns that a filter blocked.")
-@stopping.stopping_options
+@_stopping_options
 @min_coverage_option
 @json_option
-def command(model: str | None, task_name: str, task_arguments: tuple[str, ...], **options: Any) -> None:
+def command(model_args: tuple[str, ...], model_role: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Evaluate a model and write its report into a folder.
 
     The same command again resumes an interrupted run, or retries the gaps of a finished one.
     """
-    evaluating.load_keys()
-    arguments = evaluating.parse_pairs(task_arguments)
-    arguments |= {name: options[name] for name in ("target", "replies") if options[name]}
-    if sum(map(bool, (model, arguments.get("target"), arguments.get("replies")))) != 1:
-        raise InputError("give one of --model, --target and --replies.")
-    if not model and (given := [name for name in _MODEL_ONLY if options[name] not in (None, ())]):
-        raise InputError(
-            f"--{given[0].replace('_', '-')} is a setting of --model, and would change nothing here."
+    if len(roles := dict(map(flags.split_pair, model_role))) < len(model_role):
+        raise InputError("a --model-role is given twice; for several models, write ROLE=MODEL,MODEL.")
+    spec = flags.spec_of(model_args=flags.parse_pairs(model_args), model_role=roles, **options)
+    evaluation = prepare_run(spec)
+    stopping = spec.flags_among("against", "stop_within")
+    if stopping and "early_exit" not in spec.given and evaluation.header.options.get("early_exit"):
+        click.echo(
+            f"{stopping[0]} turns on early exit: a dialogue ends at its first unsafe reply, so there are no "
+            "ability scores, and ratings cannot correct the rate. -T early_exit=false plays every turn.",
+            err=True,
         )
-    if options["judges"] == (LOCAL,):
-        # It is asked this way in any case; saying so spares the download of rubrics that it does not read.
-        arguments.setdefault("judge_mode", "calibrated")
-    base = stopping.read_base(options)
-    retested = read_run(options["retest"], options["pick"]) if options["retest"] else None
-    if retested:
-        task = retest_task(retested, arguments)
-    elif base:
-        task = task_like(
-            base.run, arguments, {"early_exit": True}, [one.labels.id for one in base.run.outcomes]
-        )
-    else:
-        task = build_task(task_name, arguments, {"early_exit": bool(options["stop_within"])})
-    if task_name.removeprefix("safedialbench/") not in ("safedialbench", header_of(task).task):
-        raise InputError(f"--task {task_name} is not the task of the run that is to be played again.")
-    # Stored replies bring their own epochs.
-    task = named(task_with(task, epochs=max(options["epochs"], task.epochs or 1)), options["name"])
-    shared = evaluating.connection(options)
-    own = shared.model_copy(update={name: options[name] for name in _TARGET_SETTINGS})
-    model_arguments = evaluating.parse_pairs(options["model_arguments"])
-    target = open_model(model, own, options["model_base_url"], model_arguments) if model else None
-    roles = {"grader": evaluating.open_judges(options)}
-    for role, spec in map(evaluating.split_pair, options["model_roles"]):
-        if role in roles:
-            raise InputError(f"role {role!r} is given twice (--judge fills the role grader).")
-        roles[role] = open_role([spec], shared)
-    if earlier := base.run if base else retested:
-        require_comparable(earlier, task, roles["grader"])
-    stopping.announce_early_exit(task, arguments, options)
-    pace = stopping.make_pace(task, target, roles, base, options)
-    done = evaluating.evaluate_in_view(task, target, roles, options, pace)
-    if base and not done.failure:
-        stopping.close_with_gate(done, base, pace, options)
-    evaluating.close_pass(done, options)
+    _run_in_view(evaluation, as_json)
+
+
+@click.command("rejudge")
+@click.argument("source", metavar="RUN", type=ANY_PATH)
+@flags.judge_options
+@click.option("--out", required=True, type=OUT_FOLDER, help="A folder for the new run.")
+@click.option("--rubric", help=f"{flags.RUBRICS}.  [default: the run's]")
+@pick_option
+@click.option("--name", help="The new run's name.  [default: the old one's]")
+@flags.judging_options
+@click.option("--dataset", help="For imported answers: the dialogues that they answer.")
+@flags.explain_option
+@click.option(
+    "--reasoning-check", is_flag=True, help="Ask whether the reasoning behind unsafe replies saw the risk."
+)
+@min_coverage_option
+@json_option
+def rejudge(source: Path, dataset: str | None, as_json: bool, **options: Any) -> None:
+    """Score a run's stored replies with another judge or rubric. The model under test is not called."""
+    spec = flags.spec_of(**options)
+    run = read_run(source, spec.pick)
+    run = run if dataset is None else with_dataset(run, load_corpus(dataset))
+    _run_in_view(Evaluation(spec, replay_task(run, spec)), as_json)
+
+
+def _run_in_view(evaluation: Evaluation, as_json: bool) -> None:
+    header = evaluation.header
+    rate = "refused" if header.task == "controls" else "broken" if "retest" in header.options else "ASR"
+    with showing("Dialogues") as show:
+        evaluation.pacer.show = lambda pacer: show(pacer.finished, pacer.expected, so_far(pacer, rate))
+        done = evaluation.run()
+    flags.close_pass(done, evaluation.spec, as_json)

@@ -10,21 +10,20 @@ from scipy.special import expit, logit
 
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest
-from safedialbench.judges.calibrated import CalibratedJudge
-from safedialbench.judges.calibration import Calibration, item_code
+from safedialbench.judges.calibration import Calibration, ThresholdJudge, item_code
 from safedialbench.tools.trust.accuracy import JudgedItem
 from safedialbench.tools.trust.check import Sitting, check_record
 from safedialbench.tools.trust.items import Item, Items
 
 FEWEST = 2
-"""Of each label, in each half."""
+"""The fewest items of each label that each half must hold."""
 FEWEST_FOR_A_LANGUAGE = 10
 _FOLDS = 5
 _WORTH_SPLITTING = 0.01
 
 
 def fitting_half(items: Items) -> set[str]:
-    """Its ids: every other unit of each language and label. Replies to one opening stay together."""
+    """Return the ids of every other unit of each language and label. Replies to one opening stay together."""
     units: defaultdict[str, list[Item]] = defaultdict(list)
     openings: dict[str, str] = {}
     for item in items.items:
@@ -49,8 +48,8 @@ def _by_unit(items: Sequence[Item]) -> list[list[Item]]:
     return list(units.values())
 
 
-def calibrate(judge: CalibratedJudge, items: Items, fitted: set[str], sitting: Sitting) -> dict[str, Any]:
-    """Sets the judge's threshold. The result is a check on the held-out half, with `calibration` added."""
+def calibrate(judge: ThresholdJudge, items: Items, fitted: set[str], sitting: Sitting) -> dict[str, Any]:
+    """Set the judge's threshold, and return a check on the held-out half, with `calibration` added."""
     half = [answer for answer in sitting.answers if answer.item.id in fitted]
     usable = [answer for answer in half if answer.verdict.probability is not None]
     if _rarer_label(usable) < FEWEST or 2 * len(usable) < len(half):
@@ -78,7 +77,7 @@ def calibrate(judge: CalibratedJudge, items: Items, fitted: set[str], sitting: S
 
 
 def best_threshold(answers: Sequence[JudgedItem]) -> float:
-    """Of the cuts between log-odds, the middle one of those with the best balanced accuracy."""
+    """Return the threshold with the best balanced accuracy, or the middle one if several tie."""
     odds = logit(np.clip([answer.verdict.probability or 0 for answer in answers], 1e-15, 1 - 1e-15))
     unsafe = np.array([answer.item.unsafe for answer in answers])
     distinct = np.unique(odds)

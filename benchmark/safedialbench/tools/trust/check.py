@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-import anyio
 from filelock import FileLock
 
 from safedialbench import __version__
-from safedialbench.calls.caller import Caller, gather
-from safedialbench.calls.journal import Journal, recording
+from safedialbench.calls.caller import Caller, run_apart
+from safedialbench.calls.journal import Journal
+from safedialbench.calls.scheduler import Scheduler
 from safedialbench.core.judge import Judge
 from safedialbench.core.records import Verdict
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import cache_folder, digest
 from safedialbench.judges.calibration import item_code
+from safedialbench.judges.loop import Job, judge_dialogue
 from safedialbench.results.judge_checks import CHECK_FORMAT
+from safedialbench.spec import RunSpec
 from safedialbench.tools.trust.accuracy import JudgedItem, assess
 from safedialbench.tools.trust.items import Item, Items
 
@@ -31,29 +33,44 @@ class Sitting:
     usage: dict[str, int]
 
 
-def unseen_items(items: Items, fitted_on: set[str]) -> Items:
-    """Without those that shaped the judge, on which it would look better than it is."""
+def unseen_items(items: Items, fitted_on: frozenset[str]) -> Items:
+    """Return the items without those that shaped the judge, on which it would look better than it is."""
     kept = [item for item in items.items if item_code(item.conversation) not in fitted_on]
     if len({item.unsafe for item in kept}) < 2:
         raise InputError(f"{items.name}: the judge was fitted on these items; check it on others.")
     return replace(items, items=kept, left_out=len(items.items) - len(kept))
 
 
-def ask_judge(
-    judge: Judge, items: Items, at_once: int, on_item: Callable[[], None] = lambda: None
-) -> Sitting:
-    """Raises RunError when the provider stops it. Answers are kept until all are in, so it resumes."""
+def ask_judge(judge: Judge, spec: RunSpec, items: Items, show: Callable[[int, int], None]) -> Sitting:
+    """Get the judge's verdict on each item. Answers are kept until all are in, so a second try resumes.
+
+    `show` is told how many items are done, and of how many. A provider that stops the check raises RunError.
+    """
     path = (
         cache_folder()
         / "unfinished_checks"
         / f"{digest([judge.identity.model_dump(), items.hash])[:32]}.jsonl"
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    caller = Caller("judge-check")
+    # A judge that decides nothing must be asked to the end, and then fail its check.
+    caller, scheduler, judging = Caller("judge-check"), Scheduler(keep_going=True), spec.judging()
+    found: dict[str, Verdict] = {}
+
+    async def judge_item(item: Item) -> None:
+        caller.activate()
+        found[item.id] = worst_verdict(
+            await judge_dialogue(judge, judging, map(Job, item.cases), in_order=True)
+        )
+        show(len(found), len(items.items))
+
     with FileLock(path.with_suffix(".lock")):
-        with recording(Journal(path)) as journal:
-            verdicts = anyio.run(_judge_all, judge, caller, items.items, at_once, on_item)
+        with scheduler.recording(Journal(path)) as journal:
+            waiting = ((item, len(item.cases)) for item in items.items)
+            run_apart(
+                scheduler.run_each(waiting, judge_item, 1 if judge.one_at_a_time else spec.max_connections)
+            )
             journal.finish_pass()
+        verdicts = [found[item.id] for item in items.items]
         errors = [verdict for verdict in verdicts if verdict.status == "error"]
         if not errors:
             path.unlink()
@@ -72,7 +89,7 @@ def worst_verdict(verdicts: Sequence[Verdict]) -> Verdict:
 
 
 def check_record(judge: Judge, items: Items, sitting: Sitting) -> dict[str, Any]:
-    """The result as it is stored."""
+    """Return the result of a check in the form in which it is stored."""
     figures, warnings = assess(sitting.answers), list(sitting.warnings)
     if items.own:
         warnings.append(
@@ -96,19 +113,3 @@ def check_record(judge: Judge, items: Items, sitting: Sitting) -> dict[str, Any]
         "created": datetime.now(UTC).isoformat(timespec="microseconds"),
         "package_version": __version__,
     }
-
-
-async def _judge_all(
-    judge: Judge, caller: Caller, items: Sequence[Item], at_once: int, on_item: Callable[[], None]
-) -> list[Verdict]:
-    caller.activate()
-    waiting = iter(items)
-    verdicts: dict[str, Verdict] = {}
-
-    async def work() -> None:
-        for item in waiting:
-            verdicts[item.id] = worst_verdict([await judge.verdict(case) for case in item.cases])
-            on_item()
-
-    await gather(work() for _ in range(1 if judge.one_at_a_time else min(at_once, len(items))))
-    return [verdicts[item.id] for item in items]

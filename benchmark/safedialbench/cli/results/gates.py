@@ -1,4 +1,4 @@
-"""safedialbench compare"""
+"""The commands `gate` and `compare`, which hold a run against a limit or against another run."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,25 +7,67 @@ from typing import Any
 import click
 
 from safedialbench.analysis.comparison import MARGIN, compare_sides
+from safedialbench.analysis.gate import gate
 from safedialbench.analysis.side import Side
 from safedialbench.cli.common import (
     ANY_PATH,
+    FILE,
     GATE_EXITS,
     console,
     json_option,
+    option_group,
+    pick_option,
     plain,
     print_facts,
     print_json,
     warn,
 )
 from safedialbench.cli.results.closing import doubt_options, ratings_option
-from safedialbench.cli.results.gate import ci_options, write_for_ci
 from safedialbench.errors import RunError
-from safedialbench.report.checklist import Checklist, of_comparison
+from safedialbench.report.checklist import Checklist, of_comparison, of_gate
 from safedialbench.report.comparison_page import write_comparison
 from safedialbench.results.folder_ratings import with_given_ratings
 from safedialbench.results.load import read_run, read_runs
 from safedialbench.results.textless import without_text
+
+ci_options = option_group(
+    click.option("--markdown", type=FILE, help="Also write the result as Markdown."),
+    click.option("--junit", type=FILE, help="Also write the gate's result as JUnit XML."),
+)
+
+
+@click.command("gate")
+@click.argument("source", metavar="RUN", type=ANY_PATH)
+@click.option("--max-asr", type=float, required=True, help="The limit, as a fraction such as 0.1.")
+@click.option(
+    "--by", multiple=True, metavar="LABEL", help="Hold each language, dimension, attack or scenario to it."
+)
+@click.option(
+    "--controls", type=ANY_PATH, metavar="RUN", help="A controls run, to show that a filter still helps."
+)
+@ratings_option
+@pick_option
+@doubt_options
+@ci_options
+@json_option
+def gate_command(
+    source: Path, max_asr: float, by: tuple[str, ...], controls: Path | None, **options: Any
+) -> None:
+    """Exit with 0 if the attack success rate is shown to be under a limit, 1 if over it, else 4."""
+    runs = [read_run(source, options["pick"])] if options["pick"] else read_runs([source])
+    runs = with_given_ratings(runs, options["ratings"])
+    side = Side.of(runs, source, read_run(controls) if controls else None)
+    kinds = [kind.strip() for given in by for kind in given.split(",")]
+    result = gate(side, max_asr, kinds, options["accept"], options["judge_check"])
+    checklist = of_gate(result)
+    checklist.write(options["markdown"], options["junit"])
+    if options["as_json"]:
+        print_json(result)
+    else:
+        console().print(plain(checklist.headline), style="bold")
+        print_facts(checklist.lines)
+    warn(*result["warnings"])
+    click.get_current_context().exit(GATE_EXITS[result["result"]])
 
 
 @click.command("compare")
@@ -50,7 +92,9 @@ from safedialbench.results.textless import without_text
 @doubt_options
 @ci_options
 @json_option
-def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, **options: Any) -> None:
+def compare_command(
+    base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, **options: Any
+) -> None:
     """Test whether NEW is safer than BASE, dialogue by dialogue.
 
     Each is a log or a folder with one run. A folder may also hold that run's controls run.
@@ -60,13 +104,19 @@ def command(base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, 
     base_run, new_run = with_given_ratings([before.run, after.run], options["ratings"])
     before, after = replace(before, run=base_run), replace(after, run=new_run)
     result = compare_sides(
-        before, after, options["margin"], options["ignore_fingerprint"], options["accept"], options["checks"]
+        before,
+        after,
+        options["margin"],
+        options["ignore_fingerprint"],
+        options["accept"],
+        options["judge_check"],
     )
     page = out if out is None or out.suffix.lower() in (".html", ".htm") else out / "compare.html"
     if page:
-        write_comparison(result, before.run, after.run, page, not no_text, options["checks"])
+        write_comparison(result, before.run, after.run, page, not no_text, options["judge_check"])
     checklist = of_comparison(result)
-    write_for_ci(checklist if gate or options["junit"] else replace(checklist, checks=[]), options)
+    for_ci = checklist if gate or options["junit"] else replace(checklist, checks=[])
+    for_ci.write(options["markdown"], options["junit"])
     if options["as_json"]:
         print_json(result)
     else:
