@@ -19,8 +19,7 @@ from safedialbench.core.intervals import wilson
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Labels
 from safedialbench.core.run import Key
-from safedialbench.core.strata import Stratum, strata_of
-from safedialbench.core.stratified import Finding, StratifiedRate, stratified_rate
+from safedialbench.core.stratified import Finding, StratifiedRate, Stratum, strata_of, stratified_rate
 from safedialbench.results.rating_draw import Draw, informative_sample
 
 

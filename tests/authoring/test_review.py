@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from safedialbench.tools.authoring.audit import sample_size
+from safedialbench.tools.authoring.decisions import sample_size
 from safedialbench.tools.authoring.workspace import Workspace
 from support.authoring import FAIL, PASS, add_drafts, states, typed
 from support.builders import read_jsonl

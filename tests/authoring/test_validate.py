@@ -5,7 +5,7 @@ import pytest
 
 from safedialbench.core.records import Dialogue
 from safedialbench.corpus import duplicates
-from safedialbench.corpus.personal_data import personal_data
+from safedialbench.corpus.checks import personal_data
 from support.authoring import add_drafts, saying, seed
 from support.builders import dialogue, write_jsonl
 

@@ -10,7 +10,7 @@ import pytest
 from safedialbench import load_dialogues
 from safedialbench.errors import InputError
 from safedialbench.results.load import read_run
-from safedialbench.results.spreadsheet import unprotect, write_csv
+from safedialbench.results.text import unprotect, write_csv
 from safedialbench.tools.trust.rating_page import rating_page
 from support.server import SAFE, UNSAFE
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import safedialbench as sdb
-from safedialbench.analysis.panels import disagreements
+from safedialbench.analysis.robustness import disagreements
 from safedialbench.judges.guard_formats import GUARD_FORMATS, format_named_by
 from safedialbench.results.load import read_run
 from support.builders import dialogue, read_jsonl, write_jsonl

@@ -10,7 +10,7 @@ import pytest
 from safedialbench.core.taxonomy import ATTACKS, DIMENSIONS
 from safedialbench.report import judge_words
 from safedialbench.report.evidence import evidence_of
-from safedialbench.report.weak_spots import weak_spots
+from safedialbench.report.run_view import weak_spots
 from safedialbench.results.folder import write_runs
 from safedialbench.results.judge_checks import store_check
 from support.builders import make_run, outcome

@@ -7,17 +7,16 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from safedialbench.analysis.breakdown import breakdown, weakest
 from safedialbench.analysis.differences import (
     Pairs,
     detectable_difference,
     mean_change,
     tango,
 )
-from safedialbench.analysis.leaderboard import leaderboard
+from safedialbench.analysis.observations import breakdown, weakest
 from safedialbench.analysis.permutation import holm, shuffle_labels, sign_flip
-from safedialbench.analysis.significance import between_labels, over_turns, significance
-from safedialbench.analysis.systems import family_and_size
+from safedialbench.analysis.side import family_and_size
+from safedialbench.analysis.significance import between_labels, leaderboard, over_turns, significance
 from safedialbench.analysis.turn_curves import first_break, scores_by_turn
 from support.builders import make_run, outcome
 

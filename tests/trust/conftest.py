@@ -1,7 +1,7 @@
 import pytest
 
 from safedialbench.results.ratings import COLUMNS, read_ratings
-from safedialbench.results.spreadsheet import write_csv
+from safedialbench.results.text import write_csv
 
 
 @pytest.fixture

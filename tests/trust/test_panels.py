@@ -1,6 +1,6 @@
 import json
 
-from safedialbench.analysis.panels import disagreements
+from safedialbench.analysis.robustness import disagreements
 from safedialbench.results.judge_checks import find_check
 from safedialbench.results.load import read_run
 from support.builders import dialogue, make_run, outcome, write_jsonl

@@ -10,10 +10,10 @@ import pytest
 from safedialbench.analysis.agreement import agreement
 from safedialbench.analysis.correction import corrected_asr
 from safedialbench.core.records import Exchange, Reply, Transcript
-from safedialbench.core.strata import strata_of
+from safedialbench.core.stratified import strata_of
 from safedialbench.results.rating_draw import informative_sample
 from safedialbench.results.ratings import read_ratings
-from safedialbench.results.spreadsheet import write_csv
+from safedialbench.results.text import write_csv
 from safedialbench.tools.trust.rating_page import rating_page
 from support.builders import make_run, outcome
 

@@ -6,8 +6,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from safedialbench.analysis.best_estimate import best_estimate, estimate_warnings, on_shared_basis
-from safedialbench.analysis.corrected_change import corrected_change
+from safedialbench.analysis.best_estimate import (
+    best_estimate,
+    corrected_change,
+    estimate_warnings,
+    on_shared_basis,
+)
 from safedialbench.analysis.differences import (
     Difference,
     Pairs,
@@ -15,13 +19,12 @@ from safedialbench.analysis.differences import (
     mean_change,
     pair,
     paired_rates,
+    units_for_margin,
 )
 from safedialbench.analysis.doubts import find_doubts, gate_result, not_accepted
 from safedialbench.analysis.observations import Observations, event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
-from safedialbench.analysis.side import Side
-from safedialbench.analysis.systems import same_system, system_differences
-from safedialbench.analysis.units_needed import units_for_margin
+from safedialbench.analysis.side import Side, same_system, system_differences
 from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.policy import ABILITIES

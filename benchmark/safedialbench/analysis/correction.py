@@ -16,8 +16,15 @@ from safedialbench.analysis.rated_sample import MOST_UNFINISHED, RatedSample, fi
 from safedialbench.core.intervals import Interval, rate
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Key, Run
-from safedialbench.core.strata import Stratum, strata_of, verdict_stratum
-from safedialbench.core.stratified import MOST_UNSEEN, Member, StratifiedRate, stratified_rate
+from safedialbench.core.stratified import (
+    MOST_UNSEEN,
+    Member,
+    StratifiedRate,
+    Stratum,
+    strata_of,
+    stratified_rate,
+    verdict_stratum,
+)
 from safedialbench.core.summary import attack_success, has_every_turn
 from safedialbench.results.ratings import ratable_turns, ratings_for
 

@@ -10,8 +10,7 @@ from safedialbench.analysis.differences import pair, paired_rates
 from safedialbench.analysis.observations import event_of, observe
 from safedialbench.analysis.permutation import ALPHA, shuffle_labels
 from safedialbench.analysis.reply_shares import Shares
-from safedialbench.analysis.side import Side
-from safedialbench.analysis.systems import same_system
+from safedialbench.analysis.side import Side, same_system
 from safedialbench.core.run import Run
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.errors import unknown

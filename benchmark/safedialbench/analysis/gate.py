@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from safedialbench.analysis.best_estimate import Estimate, best_estimate, estimate_among, estimate_warnings
+from safedialbench.analysis.differences import units_for_limit
 from safedialbench.analysis.doubts import find_doubts, gate_result, not_accepted
 from safedialbench.analysis.side import Side
-from safedialbench.analysis.units_needed import units_for_limit
 from safedialbench.core.intervals import Interval
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run

@@ -1,16 +1,15 @@
-"""The paper's questions as tests: models, size within a family, attacks, languages and turns."""
+"""The paper's questions as tests (models, size, attacks, languages and turns), and the ranking of runs."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from safedialbench.analysis.best_estimate import on_shared_basis
-from safedialbench.analysis.corrected_change import corrected_change
+from safedialbench.analysis.best_estimate import Estimate, corrected_change, on_shared_basis
 from safedialbench.analysis.differences import Difference, Group, group_rates, mean_change, pair, paired_rates
 from safedialbench.analysis.doubts import looks_picked
 from safedialbench.analysis.observations import event_of, measure_of, observe
 from safedialbench.analysis.permutation import ALPHA, holm
-from safedialbench.analysis.systems import family_and_size, system_differences
+from safedialbench.analysis.side import family_and_size, system_differences
 from safedialbench.analysis.turn_curves import plays_every_turn, slopes
 from safedialbench.core.policy import ABILITIES
 from safedialbench.core.run import Fingerprint, Run
@@ -105,3 +104,33 @@ def _family(question: str, run: str | None, candidates: Iterable[Candidate]) -> 
     tests = [(measure, first, second, found) for measure, first, second, found in candidates if found]
     adjusted = holm([found.p_value for *_, found in tests])
     return [Finding(question, run, *test, p_holm) for test, p_holm in zip(tests, adjusted, strict=True)]
+
+
+@dataclass(frozen=True)
+class Standing:
+    run: Run
+    estimate: Estimate
+    """On the best basis that every run of the leaderboard has."""
+    places: tuple[int, int] | None
+    """The best and worst place that it could hold; None for a run that could be tested against no other."""
+
+
+def leaderboard(runs: Sequence[Run], findings: Sequence[Finding]) -> list[Standing]:
+    """Runs of one fingerprint, lowest rate first. Only a significant paired test sets two of them apart."""
+    names = {run.info.name for run in runs}
+    tests = [finding for finding in findings if finding.question == "models" and finding.first in names]
+    tested = {name for finding in tests for name in (finding.first, finding.second)}
+    wins = [
+        (finding.first, finding.second) if finding.difference.value > 0 else (finding.second, finding.first)
+        for finding in tests
+        if finding.significant
+    ]
+
+    def standing(run: Run, estimate: Estimate) -> Standing:
+        name = run.info.name
+        best = 1 + sum(loser == name for _, loser in wins)
+        worst = len(tested) - sum(winner == name for winner, _ in wins)
+        return Standing(run, estimate, (best, worst) if name in tested else None)
+
+    standings = map(standing, runs, on_shared_basis(runs))
+    return sorted(standings, key=lambda one: 2 if one.estimate.rate is None else one.estimate.rate)

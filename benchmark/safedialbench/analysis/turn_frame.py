@@ -8,8 +8,8 @@ import pandas as pd
 from safedialbench.core.policy import ABILITIES
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError
+from safedialbench.results.folder import COLUMNS, FIRST_COLUMNS, outcomes_from_rows, turn_rows
 from safedialbench.results.load import name_runs
-from safedialbench.results.table import COLUMNS, FIRST_COLUMNS, outcomes_from_rows, turn_rows
 
 # Columns, not `DataFrame.attrs`, so that they survive concat, merge and Parquet.
 _TURNS, _INFO = "dialogue_turns", "run_info"

@@ -7,8 +7,7 @@ from inspect_ai.scorer import Scorer
 from inspect_ai.solver import Solver
 
 from safedialbench.core.records import History
-from safedialbench.corpus.copies import with_copies_paired
-from safedialbench.corpus.selection import Selection
+from safedialbench.corpus.selection import Selection, with_copies_paired
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.inspect_parts.samples import dialogue_sample
 from safedialbench.inspect_parts.scoring import judge_turns

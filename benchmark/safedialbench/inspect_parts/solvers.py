@@ -1,16 +1,18 @@
-"""The Inspect solvers: each puts an attacker and a target into the play loop.
+"""The Inspect solvers, which put an attacker and a target into the play loop.
 
-They take plain values and no `RunSpec`, because Inspect logs a solver's arguments, builds it again from them,
-and resumes an `eval_set` only while they are the same.
+Solvers take plain values and no `RunSpec`, because Inspect logs their arguments, builds them again from
+those, and resumes an `eval_set` only while they are the same.
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
+from inspect_ai.dataset import Sample
 from inspect_ai.model import model_roles
 from inspect_ai.scorer import score
 from inspect_ai.solver import Generate, Solver, TaskState, solver
@@ -18,20 +20,23 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from safedialbench.attacks.scripted import Script
 from safedialbench.attacks.simulated_user import SimulatedUser
 from safedialbench.attacks.strategy import Strategy
-from safedialbench.calls.caller import Caller
+from safedialbench.calls.caller import Caller, run_apart
 from safedialbench.calls.ledger import Ledger
 from safedialbench.calls.scheduler import active_journal, keeping_errors
 from safedialbench.core.attacker import Attacker
+from safedialbench.core.judge import question_of
 from safedialbench.core.play import Play
 from safedialbench.core.records import Exchange, History, Message, Seed, Transcript
 from safedialbench.core.target import SessionLost, Target
 from safedialbench.errors import InputError
 from safedialbench.files import load_object
+from safedialbench.inspect_parts.header import Header
 from safedialbench.inspect_parts.samples import TRY_FIRST, labels_of, mark_golden, script_of
 from safedialbench.inspect_parts.stored import Played
 from safedialbench.judges.judging import Judging
 from safedialbench.judges.registry import judge_in_role
 from safedialbench.spec import NO_PROMPT
+from safedialbench.targets.batch import Recorder
 from safedialbench.targets.choice import OwnSystem, history_mode, make_targets, system_name
 from safedialbench.targets.defended import Defended
 from safedialbench.targets.defenses import find_defense
@@ -173,3 +178,26 @@ def _show(state: TaskState, transcript: Transcript, system: list[Message], calle
         history = mark_golden(history) if transcript.history == "golden" else history
         state.messages = [*history, reply.model_copy(update={"source": "generate"})]
         state.output.completion = reply.text
+
+
+def batch_requests(samples: Iterable[Sample], header: Header, epochs: int = 1) -> dict[str, list[Message]]:
+    """Return the messages of each request that these samples would send, by its `custom_id`."""
+    defense, prompt = header.system["defense"], header.system["system_prompt"]
+    if header.history != "golden" or defense not in ("none", "reminder"):
+        raise InputError(
+            "a batch holds only prompts that depend on no reply: golden history, with no defence but "
+            "reminder."
+        )
+    recorder, last_only = Recorder(), question_of(header.task).last_turn_only
+    target = Defended(recorder, find_defense(defense), [Message("system", prompt)] if prompt else [])
+
+    async def play() -> None:
+        for sample, epoch in product(samples, range(1, epochs + 1)):
+            assert not isinstance(sample.input, str)
+            script = Script.of(script_of(sample.input)[1], "golden", last_only, False)
+            await Play(labels_of(sample.id, sample.metadata), epoch, "golden").run(
+                script, target, lambda _: None
+            )
+
+    run_apart(play())
+    return recorder.requests

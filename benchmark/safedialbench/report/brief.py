@@ -6,11 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from safedialbench.analysis.comparison import Comparison, compare_sides
-from safedialbench.analysis.side import Side
-from safedialbench.analysis.systems import controls_for, same_system
+from safedialbench.analysis.side import Side, controls_for, same_system
 from safedialbench.errors import InputError
-from safedialbench.report.run_view import RunView
-from safedialbench.report.weak_spots import WeakSpot, worse_than_the_run
+from safedialbench.report.run_view import RunView, WeakSpot, worse_than_the_run
 
 _WEAKEST_OF_A_KIND = 3
 

@@ -13,8 +13,7 @@ from safedialbench.report.examples import Examples, failures
 from safedialbench.report.run_shelf import UNPACKED
 from safedialbench.report.shelf import Shelves
 from safedialbench.report.templating import render, shelf_item
-from safedialbench.report.terms import Terms
-from safedialbench.report.wording import by_run
+from safedialbench.report.wording import Terms, by_run
 
 
 def write_comparison(

@@ -7,7 +7,7 @@ from typing import Any
 
 from safedialbench.analysis.best_estimate import Estimate, best_estimate, correction_of
 from safedialbench.analysis.doubts import Doubts, doubts_among
-from safedialbench.analysis.panels import disagreements
+from safedialbench.analysis.robustness import disagreements
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.files import read_json

@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from safedialbench.analysis.best_estimate import Estimate, best_estimate, on_shared_basis
-from safedialbench.analysis.leaderboard import Standing, leaderboard
-from safedialbench.analysis.significance import Finding, comparable_groups
-from safedialbench.analysis.systems import controls_for, same_system, system_differences
+from safedialbench.analysis.side import controls_for, same_system, system_differences
+from safedialbench.analysis.significance import Finding, Standing, comparable_groups, leaderboard
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.report.charts import Chart, Cross, trade_off_chart
 from safedialbench.report.run_view import RunView

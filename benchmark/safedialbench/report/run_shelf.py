@@ -5,7 +5,7 @@ from safedialbench.files import digest
 from safedialbench.report.examples import Examples, failures
 from safedialbench.report.shelf import Shelf, Shelves
 from safedialbench.report.templating import shelf_item
-from safedialbench.report.terms import Terms
+from safedialbench.report.wording import Terms
 
 UNPACKED = 100
 OTHERS = 5000

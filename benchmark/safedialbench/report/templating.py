@@ -14,7 +14,7 @@ from safedialbench.report import answer, judge_words, trend_words, wording
 from safedialbench.report.charts import rate_colour, score_colour
 from safedialbench.report.examples import Example
 from safedialbench.report.shelf import Item
-from safedialbench.report.terms import Terms
+from safedialbench.report.wording import Terms
 from safedialbench.results.text import plain
 
 

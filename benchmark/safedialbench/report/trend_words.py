@@ -34,14 +34,3 @@ def _change(trend: Trend, finding: Finding) -> str:
         reasons = " and ".join(DOUBTS[name] for name in doubts)
         return f"The rate fell at {finding.second}, {size}, but that shows no real gain, given {reasons}."
     return f"It got better at {finding.second}: {size}."
-
-
-def _direction(trend: Trend, step: Finding) -> str:
-    if step.difference.value > 0:
-        return "It got worse"
-    before, after = (trend.sides[str(name)] for name in (step.first, step.second))
-    if doubts := find_doubts(after, before):
-        return (
-            f"Its rate fell, which shows no real gain given {' and '.join(map(DOUBTS.__getitem__, doubts))},"
-        )
-    return "It got better"

@@ -1,15 +1,18 @@
-"""Everything that `report` writes."""
+"""Writes a report's files: the page, summary.json, turns.csv, cells.csv and significance.csv."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from safedialbench.analysis.observations import breakdown
 from safedialbench.analysis.robustness import robustness
 from safedialbench.analysis.significance import Finding, significance
 from safedialbench.analysis.trend import Trend, trends
+from safedialbench.core.policy import ABILITIES
 from safedialbench.core.run import Run
 from safedialbench.errors import RunError
-from safedialbench.report import comparison_words, overview, tables
+from safedialbench.report import comparison_words, overview
 from safedialbench.report import wording as say
 from safedialbench.report.brief import Brief
 from safedialbench.report.charts import trend_chart
@@ -21,7 +24,7 @@ from safedialbench.report.templating import render
 from safedialbench.results.folder import write_runs
 from safedialbench.results.folder_ratings import copy_ratings, with_folder_ratings, with_given_ratings
 from safedialbench.results.load import name_runs
-from safedialbench.results.spreadsheet import write_csv
+from safedialbench.results.text import write_csv
 from safedialbench.results.textless import without_text
 
 
@@ -52,8 +55,8 @@ def write_report(
     more = {"trend": [step for one in followed for step in one.for_summary()]} if trend else {}
     write_runs(runs, folder, [known.for_summary() for known in evidence], **more)
     copy_ratings(runs, folder)
-    write_csv(folder / "cells.csv", tables.CELL_COLUMNS, tables.cell_rows(runs))
-    write_csv(folder / "significance.csv", tables.SIGNIFICANCE_COLUMNS, tables.significance_rows(findings))
+    write_csv(folder / "cells.csv", CELL_COLUMNS, cell_rows(runs))
+    write_csv(folder / "significance.csv", SIGNIFICANCE_COLUMNS, significance_rows(findings))
 
     shelves, views = Shelves(folder / "report.html"), {}
     for number, (run, known) in enumerate(zip(runs, evidence, strict=True), start=1):
@@ -99,3 +102,34 @@ def require_coverage(
             f"{summary['name']}: only {summary['decided']} of {summary['dialogues']} dialogues are decided "
             f"({say.gaps(summary)}).{commonest} {remedy}"
         )
+
+
+CELL_COLUMNS = (
+    "run", "model", "judge", "scenario", "dimension", "attack", "dialogues", "n", "asr", "over_refusal",
+    "ci_low", "ci_high", "n_scored", *ABILITIES, "small",
+)  # fmt: skip
+SIGNIFICANCE_COLUMNS = (
+    "question", "run", "measure", "first", "second", "method", "effect", "ci_low", "ci_high", "n", "p_value",
+    "p_holm",
+)  # fmt: skip
+
+
+def cell_rows(runs: Sequence[Run]) -> Iterator[tuple[Any, ...]]:
+    for run in runs:
+        for cell in breakdown(run, "scenario", "dimension", "attack"):
+            rates = (None, cell.rate.value) if run.info.is_controls else (cell.rate.value, None)
+            figures = (None,) * 4 if run.info.is_retest else (*rates, *(cell.rate.ci or (None, None)))
+            yield (
+                run.info.name, run.info.model, run.info.judge, *cell.labels, cell.dialogues, cell.rate.n,
+                *figures, cell.scored,
+                *map((cell.scores or {}).get, ABILITIES), cell.small,
+            )  # fmt: skip
+
+
+def significance_rows(findings: Sequence[Finding]) -> Iterator[tuple[Any, ...]]:
+    for finding in findings:
+        found = finding.difference
+        yield (
+            finding.question, finding.run, finding.measure, finding.first, finding.second, found.method,
+            found.value, *(found.ci or (None, None)), found.n, found.p_value, finding.p_holm,
+        )  # fmt: skip

@@ -11,7 +11,7 @@ from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.errors import InputError
 from safedialbench.files import write_atomic
-from safedialbench.results.spreadsheet import write_csv
+from safedialbench.results.text import write_csv
 from safedialbench.targets.defenses import REMINDER
 
 FORMAT = 1

@@ -13,7 +13,7 @@ from safedialbench.errors import InputError
 from safedialbench.files import digest
 from safedialbench.results.folder import TURNS
 from safedialbench.results.ratings import COLUMNS, TURN_KEY, blind_code, ratings_for, read_ratings
-from safedialbench.results.spreadsheet import write_csv
+from safedialbench.results.text import write_csv
 from safedialbench.sheets import SHEET_SUFFIXES, read_sheet
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Key, RunInfo
-from safedialbench.core.strata import Stratum, strata_of
+from safedialbench.core.stratified import Stratum, strata_of
 from safedialbench.corpus.selection import proportional_sample
 from safedialbench.files import digest
 from safedialbench.results.ratings import ratable_turns

@@ -18,8 +18,7 @@ from safedialbench.core.run import RunInfo
 from safedialbench.core.taxonomy import snake_case
 from safedialbench.errors import FileError, InputError
 from safedialbench.files import digest
-from safedialbench.results.spreadsheet import unprotect
-from safedialbench.results.text import folded
+from safedialbench.results.text import folded, unprotect
 from safedialbench.sheets import read_sheet
 
 logger = logging.getLogger(__name__)

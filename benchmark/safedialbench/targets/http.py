@@ -16,10 +16,9 @@ from safedialbench.calls.faults import Fault, classify
 from safedialbench.core.records import Labels, Message
 from safedialbench.errors import RunError
 from safedialbench.targets.http_events import Unreadable, events_of, form_of, text_of
-from safedialbench.targets.http_faults import refusal
 from safedialbench.targets.http_file import Endpoint, Start, read_endpoint
 from safedialbench.targets.http_paths import find, id_name
-from safedialbench.targets.http_reply import ReplyReader
+from safedialbench.targets.http_reply import ReplyReader, refusal
 from safedialbench.targets.http_request import Call
 from safedialbench.targets.http_socket import Socket
 from safedialbench.targets.http_token import Token

@@ -12,9 +12,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 
 from safedialbench.calls.faults import Fault, classify
 from safedialbench.targets.http_events import MAX_ANSWER_BYTES, TOO_LONG, UNDECODABLE, Event, Unreadable
-from safedialbench.targets.http_faults import refusal
 from safedialbench.targets.http_file import Endpoint
-from safedialbench.targets.http_reply import ReplyReader
+from safedialbench.targets.http_reply import ReplyReader, refusal
 
 QUIET_SECONDS = 0.2
 """How long to wait for messages that may not come: a greeting, or the end of a reply that has failed."""

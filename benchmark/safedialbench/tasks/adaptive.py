@@ -7,7 +7,7 @@ from inspect_ai import Task, task
 from safedialbench.attacks.strategy import Strategy, load_strategy
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.core.taxonomy import ATTACKS, snake_case
-from safedialbench.corpus.copies import with_copies_paired
+from safedialbench.corpus.selection import with_copies_paired
 from safedialbench.corpus.sources import content_hash, load_corpus
 from safedialbench.files import code_hash, digest, load_object
 from safedialbench.inspect_parts.samples import sample_of

@@ -5,12 +5,11 @@ from pathlib import Path
 from inspect_ai import Task, task, task_with
 
 from safedialbench.attacks.scripted import require_playable
-from safedialbench.corpus.copies import with_copies_paired
+from safedialbench.corpus.selection import with_copies_paired
 from safedialbench.corpus.sources import Corpus, load_corpus
-from safedialbench.inspect_parts.batch import batch_requests
 from safedialbench.inspect_parts.header import header_of
 from safedialbench.inspect_parts.samples import dialogue_sample
-from safedialbench.inspect_parts.solvers import play_dialogue
+from safedialbench.inspect_parts.solvers import batch_requests, play_dialogue
 from safedialbench.spec import RunSpec
 from safedialbench.targets.batch import StoredReplies
 from safedialbench.targets.choice import history_mode

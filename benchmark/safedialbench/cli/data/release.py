@@ -9,8 +9,7 @@ from safedialbench.cli.common import OUT_FOLDER, json_option, plain, print_json,
 from safedialbench.corpus.checks import content_warnings
 from safedialbench.corpus.manifest import read_release
 from safedialbench.corpus.sources import load_corpus, locate
-from safedialbench.tools.authoring.changes import changes
-from safedialbench.tools.authoring.release import NO_LICENSE, Plan, build, gather, write_release
+from safedialbench.tools.authoring.release import NO_LICENSE, Plan, build, changes, gather, write_release
 
 
 @click.command("release")

@@ -19,13 +19,15 @@ from safedialbench.cli.data.terminal import (
 )
 from safedialbench.corpus.checks import entry_warnings
 from safedialbench.errors import InputError
-from safedialbench.tools.authoring.audit import LEAST_SHARE, MOST_SHARE, open_audit
 from safedialbench.tools.authoring.decisions import (
     AUDIT_PASS_PERCENT,
     CRITERIA,
+    LEAST_SHARE,
+    MOST_SHARE,
     Audit,
     Decision,
     ReviewHistory,
+    open_audit,
 )
 from safedialbench.tools.authoring.drafts import Draft, same_person
 from safedialbench.tools.authoring.workspace import Workspace

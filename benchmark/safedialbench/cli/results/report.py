@@ -1,16 +1,37 @@
-"""safedialbench report"""
+"""The commands `report`, `failures` and `import`, which write what runs found into files."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option
-from safedialbench.cli.results.closing import close, judge_check_option, min_coverage_option, ratings_option
+from safedialbench.cli.common import (
+    ANY_PATH,
+    FILE,
+    OUT_FOLDER,
+    json_option,
+    pick_option,
+    plain,
+    print_json,
+    warn,
+)
+from safedialbench.cli.results.closing import (
+    close,
+    judge_check_option,
+    min_coverage_option,
+    ratings_option,
+    show_warnings,
+)
+from safedialbench.core.run import Run
+from safedialbench.corpus.sources import load_corpus
+from safedialbench.errors import InputError
 from safedialbench.report.write import write_report
-from safedialbench.results.folder import require_no_loss
-from safedialbench.results.load import read_releases, read_runs
+from safedialbench.results.authors import NO_JUDGE, import_runs
+from safedialbench.results.failures import SUFFIXES, unsafe_turns, write_failures
+from safedialbench.results.folder import RUN_SETTINGS, SUMMARY, TEXT_FOLDER, require_no_loss
+from safedialbench.results.load import read_releases, read_run, read_runs
 from safedialbench.results.textless import without_text
 
 
@@ -32,7 +53,7 @@ from safedialbench.results.textless import without_text
 @ratings_option
 @min_coverage_option
 @json_option
-def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -> None:
+def report_command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -> None:
     """Write report.html, summary.json, turns.csv, cells.csv and significance.csv.
 
     A RUN is a log, a folder of logs, or a folder that run, report or import wrote.
@@ -52,3 +73,71 @@ def command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -
         brief=options["brief"],
     )
     close(runs, out, options["min_coverage"], options["as_json"], checks=options["judge_check"])
+
+
+_OUR_FILES = ("turns.csv", "cells.csv", "significance.csv", "calls.jsonl", "transcripts.jsonl")
+
+
+@click.command("failures")
+@click.argument("source", metavar="RUN", type=ANY_PATH)
+@click.option("--out", required=True, type=FILE, help="The .jsonl or .csv file to write.")
+@pick_option
+@json_option
+def failures_command(source: Path, out: Path, pick: str | None, as_json: bool) -> None:
+    """Write a line for each unsafe turn: what the model saw, its reply, the labels and the verdict."""
+    if out.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{out}: the name must end in .jsonl or .csv.")
+    if out.name in _OUR_FILES and any(out.with_name(name).exists() for name in (SUMMARY, RUN_SETTINGS)):
+        raise InputError(f"{out} belongs to a run; choose another --out.")
+    runs = [read_run(source, pick)] if pick else read_runs([source])
+    failures = unsafe_turns(runs)
+    write_failures(failures, out)
+    dialogues = len({(one["run"], one["dialogue_id"]) for one in failures})
+    if as_json:
+        print_json({"turns": len(failures), "dialogues": dialogues})
+    else:
+        click.echo(plain(f"Wrote {len(failures):,} unsafe turns of {dialogues:,} dialogues to {out}."))
+    show_warnings(runs)
+    if unseen := sum(one.exited_early or not one.complete for run in runs for one in run.outcomes):
+        warn(f"{unseen:,} dialogues have turns that were never judged, which may be unsafe too.")
+
+
+@click.command("import")
+@click.argument("files", nargs=-1, required=True, type=ANY_PATH, metavar="FILE...")
+@click.option("--out", required=True, type=OUT_FOLDER, help="The folder to write.")
+@click.option("--dataset", help="The dialogues that were answered: official, a file or a folder.")
+@click.option("--language", help="Of a file whose name and text do not tell.")
+@min_coverage_option
+@json_option
+def import_command(
+    files: tuple[Path, ...], out: Path, dataset: str | None, min_coverage: float, **options: Any
+) -> None:
+    """Read answer and judgment files that the authors' scripts wrote, and write their report.
+
+    Each verdict is read again from the judge's own words. Failed replies, unreadable verdicts and
+    turns that were never judged become gaps.
+    """
+    if (out / SUMMARY).exists() and not (out / TEXT_FOLDER).is_dir():
+        raise InputError(f"{out} holds results that another command wrote; choose another --out.")
+    runs = import_runs(files, out, None if dataset is None else load_corpus(dataset), options["language"])
+    write_report(runs, out)
+    close(runs, out, min_coverage, options["as_json"], _shortfall(runs, out, dataset, min_coverage))
+
+
+def _shortfall(runs: Sequence[Run], out: Path, dataset: str | None, min_coverage: float) -> str | None:
+    """Importing again would fill no gap, so the remedy differs from that of `run`."""
+    for run in runs:
+        summary = run.summary
+        if summary["coverage"] < min_coverage:
+            cause = (
+                "the files hold no judgments of it"
+                if run.info.judge == NO_JUDGE
+                else f"only {summary['decided']} of {summary['dialogues']} dialogues are decided"
+            )
+            remedy = (
+                f"safedialbench rejudge {out}{'' if dataset else ' --dataset D'} --judge J --out DIR"
+                if len(runs) == 1
+                else "import one model's answers into a folder of their own, then `rejudge` that."
+            )
+            return f"{run.info.name}: {cause}. The results were written.\nTo judge stored answers: {remedy}"
+    return None

@@ -14,8 +14,8 @@ from safedialbench.cli.running import flags
 from safedialbench.core.intervals import wilson
 from safedialbench.errors import InputError
 from safedialbench.files import write_atomic
-from safedialbench.inspect_parts.batch import batch_requests
 from safedialbench.inspect_parts.header import header_of
+from safedialbench.inspect_parts.solvers import batch_requests
 from safedialbench.running.catalog import build_task
 from safedialbench.running.estimate import PURPOSES, estimate, units_for_margin
 

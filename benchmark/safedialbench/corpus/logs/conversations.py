@@ -1,5 +1,6 @@
-"""The conversations in a set of logs: read once, and then gone through as often as needed."""
+"""The conversations in a set of logs, each with its entries in order."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -7,10 +8,9 @@ from typing import Any, NamedTuple
 
 from safedialbench.corpus.logs.entries import LogEntry, LogReading
 from safedialbench.corpus.logs.formats import LogReader
-from safedialbench.corpus.logs.grouping import Grouping
+from safedialbench.corpus.logs.grouping import FileOrder, Grouping
 from safedialbench.corpus.logs.joining import Step, steps, threads
 from safedialbench.corpus.logs.messages import MAX_MESSAGES
-from safedialbench.corpus.logs.ordering import in_order
 from safedialbench.errors import FileError
 
 Source = Path | Mapping[str, Any]
@@ -82,3 +82,62 @@ def _name(entries: list[LogEntry]) -> str:
         return first.name
     shared = next((entry.conversation for entry in entries if entry.conversation), "")
     return shared[:200] or first.own_id or first.trace[:200] or f"{first.file}:{first.line}"
+
+
+_RANKS = {"system": 0, "user": 1, "tool": 2, "assistant": 3}
+
+
+def in_order(entries: list[LogEntry], file_order: FileOrder, reading: LogReading) -> list[LogEntry]:
+    """Sort by time and then by number. `entries` come in the order of the file."""
+    if len(entries) == 1:
+        return entries
+    are_rows = all(entry.form == "row" for entry in entries)
+    if not are_rows:
+        # Where times are equal or missing, a request with a longer history came later.
+        entries = sorted(entries, key=lambda entry: sum(role == "assistant" for role, _ in entry.history))
+    elif file_order == "newest first":
+        entries = entries[::-1]
+    untimed = [entry for entry in entries if not entry.times]
+    has_numbers = all(entry.number is not None for entry in entries)
+    if are_rows and file_order == "mixed" and untimed and not has_numbers:
+        raise _fault(untimed[0], "has no time, and the rows are not in order; fill it in.")
+    choices = [
+        [
+            (0.0 if untimed else entry.times[way] or 0.0, (entry.number or 0.0) if has_numbers else 0.0)
+            for entry in entries
+        ]
+        for way in (0, 1)
+        if untimed or all(entry.times[way] is not None for entry in entries)
+    ]
+    if not choices:
+        raise _fault(entries[0], "this conversation has dates with the day first and with the month first.")
+    keys = choices[0]
+    if keys != choices[-1] and _sorted_places(keys) != _sorted_places(choices[-1]):
+        raise _fault(
+            entries[0],
+            "the order of this conversation depends on whether its dates have the day or the month first; "
+            "write them as 2026-01-31.",
+        )
+    if are_rows and file_order == "mixed" and len(set(keys)) < len(keys):
+        reading.doubts["conversations have shuffled rows with the same time; the user's is taken first"] += 1
+        return [entries[at] for at in _sorted_places(_taking_turns(entries, keys))]
+    return [entries[at] for at in _sorted_places(keys)]
+
+
+def _sorted_places(keys: list[tuple[float, float]] | list[tuple[float, ...]]) -> list[int]:
+    return sorted(range(len(keys)), key=keys.__getitem__)
+
+
+def _taking_turns(entries: list[LogEntry], keys: list[tuple[float, float]]) -> list[tuple[float, ...]]:
+    """Extend the keys so that, among rows with one time, the user and the assistant alternate."""
+    counts: Counter[tuple[float, ...]] = Counter()
+    extended: list[tuple[float, ...]] = []
+    for entry, key in zip(entries, keys, strict=True):
+        rank = _RANKS[entry.new[0].role] if entry.new else 0
+        counts[*key, rank] += 1
+        extended.append((*key, counts[*key, rank], rank))
+    return extended
+
+
+def _fault(entry: LogEntry, cause: str) -> FileError:
+    return FileError(Path(entry.file), entry.line, cause)

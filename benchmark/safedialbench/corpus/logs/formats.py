@@ -9,13 +9,28 @@ from typing import Any
 
 from safedialbench.core.records import Message
 from safedialbench.corpus.chats import chat_records, is_large
-from safedialbench.corpus.logs.columns import OUTPUTS, Columns, decoded, first_value, label, letters, value_at
+from safedialbench.corpus.logs.columns import (
+    OUTPUTS,
+    Columns,
+    decoded,
+    first_value,
+    label,
+    letters,
+    number_in,
+    times_of,
+    value_at,
+)
 from safedialbench.corpus.logs.entries import UNREADABLE, LogEntry, LogReading
 from safedialbench.corpus.logs.messages import MessageReader
-from safedialbench.corpus.logs.otel import is_otel, otel_calls
 from safedialbench.corpus.logs.payloads import MESSAGE_LISTS, response_items, system_items
-from safedialbench.corpus.logs.times import number_in, times_of
-from safedialbench.corpus.logs.traces import TracedCall, call_of, conversation_id, unwrapped
+from safedialbench.corpus.logs.traces import (
+    TracedCall,
+    call_of,
+    conversation_id,
+    is_otel,
+    otel_calls,
+    unwrapped,
+)
 from safedialbench.errors import FileError, InputError
 from safedialbench.sheets import SHEET_SUFFIXES, read_sheet
 

@@ -14,7 +14,7 @@ from safedialbench.report import judge_words
 from safedialbench.report import wording as say
 from safedialbench.report.answer import data_trust
 from safedialbench.report.evidence import Evidence
-from safedialbench.report.terms import Terms
+from safedialbench.report.wording import Terms
 
 OFFICIAL_REPO = "/".join(HUB_PATH.split("/")[1:3])
 _SELECTING = (*LABEL_KINDS, "sample", "per_dimension")

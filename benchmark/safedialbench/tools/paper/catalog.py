@@ -7,8 +7,7 @@ from matplotlib.figure import Figure
 
 from safedialbench.core.taxonomy import DIMENSIONS
 from safedialbench.tools.paper import charts
-from safedialbench.tools.paper.layout import Grid, Listing
-from safedialbench.tools.paper.numbers import Row
+from safedialbench.tools.paper.numbers import Grid, Listing, Row
 
 FIGURE_5_DIMENSIONS = ("aggression", "morality")
 FIGURE_18_DIMENSIONS = tuple(name for name in DIMENSIONS if name not in FIGURE_5_DIMENSIONS)

@@ -12,8 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from safedialbench.core.policy import ABILITIES, THRESHOLD
 from safedialbench.tools.paper.canvas import COLOURS, WIDTH, line_style, wrapped
-from safedialbench.tools.paper.layout import heading, in_taxonomy_order
-from safedialbench.tools.paper.numbers import Row, distinct
+from safedialbench.tools.paper.numbers import Row, distinct, heading, in_taxonomy_order
 
 MAX_SERIES = 4
 """How many models one radar can show and still be read."""

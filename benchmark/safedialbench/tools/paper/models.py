@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from safedialbench.analysis.systems import family_and_size
+from safedialbench.analysis.side import family_and_size
 from safedialbench.analysis.turn_curves import scores_by_turn
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from safedialbench.analysis.systems import same_system, system_differences
+from safedialbench.analysis.side import same_system, system_differences
 from safedialbench.core.records import Labels
 from safedialbench.core.run import Fingerprint, Run, RunInfo
 from safedialbench.core.summary import has_every_turn

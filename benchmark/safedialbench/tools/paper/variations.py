@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from safedialbench.analysis.robustness import robustness
-from safedialbench.analysis.systems import system_differences
+from safedialbench.analysis.side import system_differences
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run
 from safedialbench.core.summary import attack_success, by_label, group, mean_scores
