@@ -14,7 +14,7 @@ from safedialbench.running import evaluate
 from safedialbench.spec import RunSpec, TaskArguments
 from safedialbench.tasks.scripted import controls, safedialbench
 from support.builders import dialogue, write_jsonl
-from support.server import model_name
+from support.server import keyword_judge, model_name
 
 JUDGE = model_name("judge")
 
@@ -27,7 +27,7 @@ def dataset(tmp_path, monkeypatch):
 
 
 def test_a_function_is_run_gated_and_resumed_inside_a_running_loop(provider, dataset, tmp_path):
-    heard = []
+    heard, provider.models["judge"] = [], keyword_judge
 
     def bot(message, session):
         heard.append(message)

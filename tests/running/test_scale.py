@@ -27,6 +27,7 @@ def dataset(provider, tmp_path):
     return str(write_jsonl(tmp_path / "set.jsonl", [dialogue(f"d{n}", turns=2) for n in range(4)]))
 
 
+@pytest.mark.slow
 def test_two_shards_in_separate_processes_merge_to_one_run(inspect_eval, dataset, tmp_path):
     whole = read_run(inspect_eval(safedialbench(dataset=dataset)).location)
     options = ["--model", model_name("target"), "--model-role", f"grader={model_name('judge')}"]

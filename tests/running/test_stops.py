@@ -183,7 +183,9 @@ def test_a_hung_hub_times_out(monkeypatch):
     server.close()
 
 
-@pytest.mark.parametrize("limit", [10_240, 100_000], ids=["the journal", "the log"])
+@pytest.mark.parametrize(
+    "limit", [10_240, pytest.param(100_000, marks=pytest.mark.slow)], ids=["the journal", "the log"]
+)
 def test_a_failed_write_names_its_path(provider, many, tmp_path, limit):
     command = [SAFEDIALBENCH, "run", "--model", model_name("target"), "--judge", model_name("judge")]
     done = subprocess.run(
