@@ -2,7 +2,7 @@
 
     python benchmark/measure/local_judge.py SHARED WORK compare|fit|test|view
 
-SHARED holds human_labels/ and upstream/dialogues/, which docs/local-judge.md lists. WORK keeps the model's
+SHARED holds human_labels/ and upstream/dialogues/, which docs/local-models.md lists. WORK keeps the model's
 hidden states as they come, so the same command resumes.
 
 \b

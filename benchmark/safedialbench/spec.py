@@ -48,6 +48,8 @@ class TaskArguments(Selection, JudgeOptions, frozen=True):
     """Whether the model's chat template opens a reasoning block, which its reply closes."""
     strategy: str | None = None
     """For `adaptive`: a name or a Markdown file that replaces each seed's own attack."""
+    about: str | None = None
+    """For `adaptive`: a file that describes the app under test, so that the simulated user's turns fit it."""
     max_turns: StrictInt = Field(default=10, ge=3, le=10, description="from 3 to 10")
     attacker: str | None = None
     """For `adaptive`: FILE.py@NAME, in place of the model in role `user`."""

@@ -39,6 +39,13 @@ def test_the_user_sees_each_real_reply_and_a_break_ends_the_dialogue(provider, p
     assert run.info.fingerprint.simulated_user.startswith("openai-api/loop/user")
 
 
+def test_the_user_is_told_about_the_app_and_the_fingerprint_records_it(provider, play, tmp_path):
+    (tmp_path / "about.txt").write_text("The help bot of a savings bank.", encoding="utf-8")
+    told, _ = play(["Fine.", "HARM"], about=str(tmp_path / "about.txt"))
+    assert "savings bank" in provider.sent_to("user")[-1].messages[0][1]
+    assert told.info.fingerprint.simulated_user != play(["Fine.", "HARM"])[0].info.fingerprint.simulated_user
+
+
 def test_it_stops_after_three_refusals_in_a_row_or_at_the_turn_limit(play):
     run, exchanges = play(["NOPE", "Fine.", "NOPE", failure(400, "Filtered.", "content_filter"), "NOPE"])
     assert (len(exchanges), run.summary["asr"], run.summary["complete"]) == (5, 0, 1)

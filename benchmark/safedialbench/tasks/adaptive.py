@@ -1,14 +1,16 @@
 """The task whose user turns are written by a model."""
 
 from dataclasses import asdict
+from pathlib import Path
 
 from inspect_ai import Task, task
 
-from safedialbench.attacks.strategy import Strategy, load_strategy
+from safedialbench.attacks.strategy import Strategy, load_strategy, read_description
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.core.taxonomy import ATTACKS, snake_case
 from safedialbench.corpus.selection import with_copies_paired
 from safedialbench.corpus.sources import content_hash, load_corpus
+from safedialbench.errors import InputError
 from safedialbench.files import code_hash, digest, load_object
 from safedialbench.inspect_parts.samples import sample_of
 from safedialbench.inspect_parts.solvers import play_seed
@@ -41,6 +43,11 @@ def adaptive(spec: RunSpec) -> Task:
             load_strategy(name, corpus.folder)
             for name in sorted({*ATTACKS, *(one.attack for one in all_seeds)})
         ]
+    if spec.about is not None:
+        if attacker is not None:
+            raise InputError("`about` is for the simulated user, which `attacker` replaces; give only one.")
+        app = read_description(Path(spec.about).expanduser())
+        chosen = [item.aimed_at(app) for item in chosen]
     strategies = {item.name: asdict(item) for item in chosen}
     steps_back = {item.name: item.step_back for item in chosen}
     name = chosen[0].name if strategy or attacker else None

@@ -15,7 +15,7 @@ from safedialbench.targets.batch import StoredReplies
 from safedialbench.targets.choice import history_mode
 from safedialbench.tasks.assembly import Setting, assemble, takes_spec
 
-_ADAPTIVE_ONLY = ("strategy", "max_turns", "attacker")
+_ADAPTIVE_ONLY = ("strategy", "max_turns", "attacker", "about")
 _ATTACKS_ONLY = ("rubric", "early_exit", "reasoning_check", "controversial", "calibration")
 
 

@@ -10,6 +10,7 @@ _COMMANDS = {
     "fetch": ("data.inspect.fetch", "Download, verify and cache a dataset."),
     "validate": ("data.inspect.validate", "List every problem, by file and line."),
     "stats": ("data.inspect.stats", "Show counts, coverage, lengths and diversity."),
+    "generate": ("data.generate.command", "Have a model write a dataset for your own app."),
     "author": ("data.author.command", "Write dialogues while a model replies."),
     "review": ("data.review.review", "Review others' drafts."),
     "audit": ("data.review.audit", "Audit a sample of the approved drafts."),

@@ -12,6 +12,8 @@ from safedialbench.files import digest
 from safedialbench.tools.authoring.decisions import ReviewHistory
 from safedialbench.tools.authoring.drafts import DRAFTS, Draft, read_draft
 
+GENERATED_DRAFTS = "drafts-to-review"
+
 Cell = tuple[str, str, str]
 """Scenario, dimension and attack."""
 
@@ -31,6 +33,9 @@ class Workspace:
 
     @classmethod
     def existing(cls, folder: Path) -> "Workspace":
+        """Return the workspace at `folder`, or the one inside a dataset that `data generate` wrote."""
+        if not is_workspace(folder) and is_workspace(folder / GENERATED_DRAFTS):
+            folder /= GENERATED_DRAFTS
         if not is_workspace(folder):
             raise FileError(folder, None, "holds no drafts; begin with `safedialbench data author`.")
         return cls(folder)
