@@ -88,7 +88,7 @@ def test_too_few_decided_dialogues_raise(provider, dataset, tmp_path):
         ({"early_exit": "yes"}, "early_exit must be true or false"),
         ({"history": "lived"}, "did you mean 'live'"),
         ({"judge_mode": "gard"}, "did you mean 'guard'"),
-        ({"target": 3}, "target must be FILE.yaml"),
+        ({"target": ["bot.yaml"]}, "target must be FILE.yaml"),
         ({"task": "controls", "early_exit": True}, "unknown argument of controls"),
         ({"margin": 0.1}, "belong to --against"),
     ],
