@@ -42,7 +42,8 @@ class TaskArguments(Selection, JudgeOptions, frozen=True):
     replies: str | None = None
     """A file of answers to `safedialbench prompts`, in place of a model."""
     system_prompt_file: str | None = None
-    defense: str = "none"
+    # YAML reads `defense=off` as False, which should be reported as an unknown defence.
+    defense: Annotated[str, BeforeValidator(str)] = "none"
     """`none`, `reminder`, `guard`, `critique`, a registered name, or `file.py@name`."""
     template_opens_reasoning: StrictBool | None = None
     """Whether the model's chat template opens a reasoning block, which its reply closes."""
