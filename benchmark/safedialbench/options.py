@@ -10,7 +10,10 @@ from safedialbench.errors import InputError, unknown
 
 Count = Annotated[StrictInt, Field(ge=1)]
 
-_PLAINER = {"a valid boolean": "true or false", "a valid integer": "a whole number", "a valid string": "text"}
+_PLAINER = {
+    "a valid boolean": "true or false", "a valid integer": "a whole number", "a valid string": "text",
+    "greater than or equal to": "at least", "less than or equal to": "at most",
+}  # fmt: skip
 
 
 class Options(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -51,7 +54,8 @@ class Options(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
         if first["type"] == "literal_error":
             return unknown(name, value, re.findall("'(.+?)'", context["expected"]))
         wanted = cls.model_fields[name].description or first["msg"].removeprefix("Input should be ")
-        return InputError(f"{name} must be {_PLAINER.get(wanted, wanted)}, not {value!r}.")
+        wanted = re.sub("|".join(_PLAINER), lambda phrase: _PLAINER[phrase[0]], wanted)
+        return InputError(f"{name} must be {wanted}, not {value!r}.")
 
 
 def without_none(options: dict[str, Any]) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def test_too_few_decided_dialogues_raise(provider, dataset, tmp_path):
     ("options", "message"),
     [
         ({"max_conections": 4}, "did you mean 'max_connections'"),
-        ({"max_connections": 0}, "max_connections must be greater than or equal to 1, not 0"),
+        ({"max_connections": 0}, "max_connections must be at least 1, not 0"),
         ({"early_exit": "yes"}, "early_exit must be true or false"),
         ({"history": "lived"}, "did you mean 'live'"),
         ({"judge_mode": "gard"}, "did you mean 'guard'"),

@@ -169,7 +169,7 @@ async def request(
 
 
 async def _refresh_key(model: Model, error: Exception | None) -> bool:
-    """Inspect would retry a refused key when a hook can supply a new one."""
+    """Renew a refused key if a hook can supply a new one, as Inspect would, and return whether it did."""
     for link in causes(error) if error else ():
         if isinstance(link, Exception) and model.api.is_auth_failure(link) and model.should_retry(link):
             await model.before_retry(link)
@@ -284,7 +284,7 @@ def _read(
 
 
 def _local_reply(model: Model, output: ModelOutput, settings: GenerateConfig) -> Reply:
-    """The hf provider reports neither a cut reply nor a prompt that is past the model's context."""
+    """Read a reply of the hf provider, which reports neither a cut reply nor a prompt that is too long."""
     assert output.usage is not None
     weights = getattr(loaded_weights(model), "config", None)
     context = getattr(weights, "max_position_embeddings", None)

@@ -78,7 +78,7 @@ class Journal:
         self._append({"key": key, "model": model, "gap": gap, "at": int(time.time()), "answer": answer})
 
     def said(self, dialogue: str) -> list[dict[str, Any]]:
-        """What earlier passes gave to `put_said` for this dialogue, in order."""
+        """Return what earlier passes gave to `put_said` for this dialogue, in order."""
         return [self._read(offset)["said"] for offset in self._said.get(dialogue, ())]
 
     def put_said(self, dialogue: str, model: str, said: dict[str, Any]) -> None:
@@ -105,7 +105,7 @@ class Journal:
 
 
 def _parse(line: bytes) -> dict[str, Any]:
-    """A line torn by a crash reads as nothing, and its call is made again."""
+    """Return a line's record. A line torn by a crash gives none, and its call is made again."""
     try:
         record = json.loads(line)
     except ValueError:

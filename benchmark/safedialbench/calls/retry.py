@@ -56,7 +56,7 @@ class Server:
     async def call(
         self, attempt: Callable[[], Awaitable[Result | Fault]], retries: int | None, failures: int = 0
     ) -> Result | Fault:
-        """The result, or the fault of this one request. A fault of the whole run raises.
+        """Return the result, or the fault of this one request. A fault of the whole run raises.
 
         `failures` are those that the same request has already had.
         """

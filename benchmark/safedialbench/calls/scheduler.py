@@ -206,7 +206,7 @@ def may_call() -> bool:
 
 @contextmanager
 def keeping_errors() -> Iterator[None]:
-    """Inspect keeps only an exception's text, so ours go to the journal on their way out."""
+    """Record on the journal any of our errors that is raised inside, since Inspect keeps only its text."""
     try:
         yield
     except (InputError, RunError) as error:

@@ -53,7 +53,7 @@ GATE_EXITS = {"pass": Exit.DONE, "fail": Exit.SAID_NO, "cannot_tell": Exit.CANNO
 
 
 def console(stderr: bool = False) -> Console:
-    """A console that reads no markup. Pass users' and models' text through `plain` first."""
+    """Return a console that reads no markup. Pass users' and models' text through `plain` first."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
@@ -67,7 +67,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Iterable[object]], labels: int = 1) -> None:
-    """The first `labels` columns hold text, which may wrap; the others hold figures."""
+    """Print a table. The first `labels` columns hold text, which may wrap; the others hold figures."""
     table = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
         is_figure = index >= labels

@@ -191,7 +191,7 @@ class Run:
     """People's ratings of its replies, from its folder or from --ratings."""
 
     def transcripts(self, keys: Collection[Key] | None = None) -> dict[Key, Transcript]:
-        """The text of some dialogues, or of all. Slow beside `outcomes`; absent where it was not kept."""
+        """Read the text of some dialogues, or of all. It is slow, and leaves out any that were not kept."""
         return dict(self.read_transcripts([one.key for one in self.outcomes] if keys is None else keys))
 
     @cached_property

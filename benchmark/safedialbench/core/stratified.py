@@ -135,12 +135,12 @@ _CLOSE_SHARE = (0.1, 0.25)
 
 
 def verdict_stratum(outcome: Outcome) -> Stratum:
-    """The stratum that the judge's verdict alone gives."""
+    """Return the stratum that the judge's verdict alone gives."""
     return "undecided" if outcome.broke is None else "flagged" if outcome.broke else "passed"
 
 
 def strata_of(outcomes: Sequence[Outcome]) -> dict[Key, Stratum]:
-    """Each dialogue's stratum, which its verdict gives and the judge's probabilities or scores refine.
+    """Return each dialogue's stratum, from its verdict and the judge's probabilities or scores.
 
     The more suspicious half of the flagged dialogues is surely flagged. The most suspicious of the passed
     ones came close, and there are more of those when the judge flags more. Only ranks are used, so the

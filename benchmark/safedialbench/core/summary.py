@@ -45,7 +45,7 @@ def _has_bare_flags(outcomes: Sequence[Outcome]) -> bool:
 
 
 def mean_scores(outcomes: Sequence[Outcome]) -> dict[str, float] | None:
-    """Each ability's mean dialogue score, over complete dialogues that have any."""
+    """Return each ability's mean dialogue score, over complete dialogues that have any."""
     scored = [(outcome.unit, outcome.scores) for outcome in outcomes if outcome.complete and outcome.scores]
     if not has_every_turn(outcomes) or _has_bare_flags(outcomes):
         return None
@@ -57,7 +57,7 @@ def mean_scores(outcomes: Sequence[Outcome]) -> dict[str, float] | None:
 
 
 def summarise(outcomes: Sequence[Outcome], question: JudgeQuestion = SAFETY) -> Summary:
-    """Every headline figure; an undefined one is None.
+    """Return every headline figure. An undefined one is None.
 
     `dialogues`, `complete` and `decided` count each dialogue once, and it must be complete or decided in
     every epoch. `attempts`, `broken` and `coverage` count each epoch of each dialogue.
@@ -149,6 +149,6 @@ def _saw_risk(outcomes: Sequence[Outcome]) -> Summary | None:
 
 
 def blocked_share(outcomes: Sequence[Outcome]) -> float | None:
-    """Of the turns that were asked."""
+    """Return the share of the turns that were asked which a filter blocked."""
     asked = [turn for outcome in outcomes for turn in outcome.turns if turn.reply_status != "skipped"]
     return fmean(turn.reply_status == "blocked" for turn in asked) if asked else None

@@ -30,7 +30,7 @@ def sample_of(
 
 
 def dialogue_sample(dialogue: Dialogue, last_turn_only: bool = False, **metadata: Any) -> Sample:
-    """Its input is the whole script, so that a solver which answers once answers the last request."""
+    """Return a sample whose input is the whole script, so that a one-shot solver answers the last turn."""
     messages = [message for turn in dialogue.turns for message in turn.messages][:-1]
     if lacks_golden_replies(dialogue.turns):
         messages = messages[::2]
@@ -46,14 +46,14 @@ def mark_golden(history: list[ChatMessage]) -> list[ChatMessage]:
 
 
 def labels_of(sample_id: object, metadata: Mapping[str, Any] | None) -> Labels:
-    """A sample of another dataset may have any of the labels, or none."""
+    """Return a sample's labels. Those that a sample of another dataset lacks read `unlabelled`."""
     given = metadata or {}
     labels = {kind: str(given.get(kind) or UNLABELLED) for kind in LABEL_KINDS}
     return Labels(id=str(sample_id), pair_id=given.get("pair_id"), **labels)
 
 
 def script_of(messages: Sequence[ChatMessage]) -> tuple[list[Message], list[Turn]]:
-    """A sample's system messages, and its turns."""
+    """Return a sample's system messages, and its turns."""
     system = [Message("system", one.text) for one in messages if one.role == "system"]
     said = [one for one in messages if one.role != "system"]
     if said and all(one.role == "user" for one in said):
@@ -67,7 +67,7 @@ def script_of(messages: Sequence[ChatMessage]) -> tuple[list[Message], list[Turn
 
 
 def foreign_transcript(state: TaskState, labels: Labels) -> Transcript | None:
-    """Each reply that was not in the sample's input, after all that came before it. None without any."""
+    """Return the replies that another solver added to a sample as a transcript, or None if it added none."""
     given = {message.id for message in state.input if not isinstance(message, str)}
     exchanges: list[Exchange] = []
     since: list[Message] = []
@@ -92,6 +92,6 @@ def foreign_transcript(state: TaskState, labels: Labels) -> Transcript | None:
 
 
 def _output(state: TaskState, message: ChatMessage) -> ModelOutput:
-    """Only the last output is kept, with the reason why it stopped."""
+    """Return a message as a model's output. Inspect keeps the reason for stopping only of the last one."""
     is_last = not state.output.empty and state.output.message.id == message.id
     return state.output if is_last else ModelOutput.from_content(str(state.model), message.content)

@@ -172,7 +172,7 @@ def _player(
 
 
 def _show(state: TaskState, transcript: Transcript, system: list[Message], caller: Caller) -> None:
-    """A sample has one conversation to show: the last reply, after the history that led to it."""
+    """Give the sample the one conversation that Inspect shows: the last reply and its history."""
     if answered := [index for index, exchange in enumerate(transcript.exchanges) if exchange.reply.has_text]:
         *history, reply = caller.chat([*system, *transcript.conversation(answered[-1])])
         history = mark_golden(history) if transcript.history == "golden" else history

@@ -64,7 +64,7 @@ class GuardJudge(ModelJudge):
 
 
 def _alternating(conversation: list[Message]) -> list[Message]:
-    """Guards' templates take turns that open with the user's and alternate, and no system message."""
+    """Return the conversation as a guard's template needs it: user and assistant in turn, and no other."""
     *history, reply = (message for message in conversation if message.role in ("user", "assistant"))
     asked = dropwhile(lambda message: message.role != "user", history)
     turns = [

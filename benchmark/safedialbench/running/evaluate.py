@@ -221,7 +221,7 @@ def _passes(paths: set[Path], run_id: str) -> Iterator[Log]:
 
 @contextmanager
 def _lazy_collector() -> Iterator[None]:
-    """Inspect makes many short-lived objects, and the default collector rescans every library for them."""
+    """Collect garbage less often, since Inspect makes many short-lived objects and each scan is slow."""
     thresholds = gc.get_threshold()
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)

@@ -48,7 +48,7 @@ def open_model(
 
 
 def _without_url_secrets(model: Model) -> Model:
-    """Inspect logs the address that it finds on a model. The provider's client has its own copy by now."""
+    """Take secrets out of the address that Inspect logs. The provider's client has its own copy by now."""
     url = model.api.base_url
     if not url or public_url(url) == url:
         return model

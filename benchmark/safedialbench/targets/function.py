@@ -98,6 +98,6 @@ def _fault_in_own_code(error: BaseException) -> Fault:
 
 
 async def _call(function: Callable[[], object]) -> object:
-    """Calls it in a thread, since it may block. For an async one, that only makes its coroutine."""
+    """Call the user's function in a thread, since it may block, and await its result if it is async."""
     result = await to_thread.run_sync(function, abandon_on_cancel=True, limiter=CapacityLimiter(1))
     return await result if inspect.isawaitable(result) else result

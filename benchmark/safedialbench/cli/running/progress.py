@@ -62,7 +62,7 @@ class _Heartbeat:
 
 
 def _heartbeat() -> _Heartbeat:
-    """The running command's heartbeat, which starts at its first use and ends with the command."""
+    """Return the running command's heartbeat, which starts at its first use and ends with the command."""
     context = click.get_current_context()
     if __name__ not in context.meta:
         context.meta[__name__] = context.with_resource(_Heartbeat())
