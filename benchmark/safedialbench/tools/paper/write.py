@@ -72,7 +72,7 @@ def _all_paths(folder: Path) -> list[Path]:
 def _contents(filled: Filled, remarks: Sequence[str]) -> str:
     lines = [_HEADING, "", "Written by `safedialbench paper`; edits are lost when it runs again.", ""]
     lines += [line for remark in remarks for line in (markdown_text(remark), "")]
-    lines += ["| Exhibit | Files |", "|---|---|"]
+    lines += ["| Item | Files |", "|---|---|"]
     missing = []
     for item in ITEMS:
         numbers = filled.get(item.name)
@@ -87,7 +87,7 @@ def _contents(filled: Filled, remarks: Sequence[str]) -> str:
             "",
             "## What these runs cannot give",
             "",
-            "| Exhibit | Needs | Run |",
+            "| Item | Needs | Run |",
             "|---|---|---|",
             *missing,
         ]
