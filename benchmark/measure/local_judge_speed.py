@@ -60,6 +60,6 @@ if __name__ == "__main__":
             )
         print(
             f"{benchmark.__name__}: {ours.wall:.0f} s in {ours.megabytes:.0f} MiB, against "
-            f"{theirs.wall:.0f} s in {theirs.megabytes:.0f} MiB: {theirs.wall / ours.wall:.1f} times the speed",
+            f"{theirs.wall:.0f} s in {theirs.megabytes:.0f} MiB: {theirs.wall / ours.wall:.1f} times as fast",
             flush=True,
         )

@@ -150,6 +150,8 @@ def score(
     roles: Mapping[str, str] | None = None,
     name: str | None = None,
     max_connections: int = 16,
+    confirm: str | Sequence[str] = (),
+    audit: float | None = None,
     **judging: Any,
 ) -> dict[str, Any]:
     """Do what `safedialbench score` does, and return the run's entry of summary.json.
@@ -169,9 +171,12 @@ def score(
         )
     logs = [one if isinstance(one, Mapping) else Path(one) for one in given]
     sources = Chats(logs, group_by, columns or {}, roles or {})
-    spec = _spec(
-        judge=judge, out=out, name=name, max_connections=max_connections, **JudgeOptions(**judging).given
-    )
+    options = {
+        "confirm": confirm,
+        **({} if audit is None else {"audit": audit}),
+        **JudgeOptions(**judging).given,
+    }
+    spec = _spec(judge=judge, out=out, name=name, max_connections=max_connections, **options)
     return _summary(score_chats(sources, spec, open_judges(spec)), spec)
 
 

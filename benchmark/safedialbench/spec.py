@@ -83,6 +83,8 @@ class RunSpec(TaskArguments, frozen=True):
     temperature: NonNegativeFloat | None = None
     reasoning_effort: ReasoningEffort | None = None
     judge: OneOrMore[str] = ()
+    confirm: OneOrMore[str] = ()
+    audit: float = Field(default=0.15, gt=0, le=1)
     model_role: dict[str, str] = Field(default_factory=dict)
 
     max_connections: Count = 16
@@ -115,6 +117,13 @@ class RunSpec(TaskArguments, frozen=True):
             raise InputError(f"{stopping[0]} needs each answer as it comes, so it does not go with --batch.")
         if self.retest and (self.against or self.stop_within):
             raise InputError(f"a retest has no rate and no gate, so it does not go with {stopping[0]}.")
+        if self.confirm and (picking := self.flags_among("stop_within", "against", "retest")):
+            raise InputError(
+                f"{picking[0]} goes by the first judge's verdicts, so it does not go with --confirm. "
+                "Play a seeded -T sample=N, and then use `gate` or `compare --gate`."
+            )
+        if "audit" in self.given and not self.confirm:
+            raise InputError("--audit is the share that a second judge reads; name one with --confirm.")
         if not self.against and self.flags_among(*_GATE_OPTIONS):
             raise InputError(
                 "--margin, --controls, --accept-…, --judge-check, --markdown and --junit belong to --against."

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from safedialbench.analysis.correction import corrected_asr
 from safedialbench.analysis.differences import Difference
 from safedialbench.analysis.observations import event_of, group_rate, measure_of
+from safedialbench.core.audit import second_judge_rate
 from safedialbench.core.intervals import Z_95, Interval
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run
@@ -52,7 +53,11 @@ def best_estimate(run: Run) -> Estimate:
 def on_shared_basis(runs: Sequence[Run]) -> list[Estimate]:
     """Return an estimate for each run, all on the best basis that every one of them has."""
     known = [{estimate.basis: estimate for estimate in _estimates(run)} for run in runs]
-    basis = next(basis for basis in _ESTIMATORS if all(basis in own for own in known))
+    shared = [basis for basis in _ESTIMATORS if all(basis in own for own in known)]
+    # Two different second judges are two different measures.
+    seconds = [run.info.second_judge for run in runs if run.info.second_judge]
+    is_one_judge = all(second.same_judge(seconds[0]) for second in seconds)
+    basis = next(basis for basis in shared if basis != "second_judge" or is_one_judge)
     return [own[basis] for own in known]
 
 
@@ -96,6 +101,14 @@ def _by_people(run: Run, among: Sequence[Outcome] | None) -> Estimate | None:
     return Estimate(found["asr"], tuple(found["ci"]), "people", tuple(found["limits"]), found["rated"])
 
 
+def _by_second_judge(run: Run, among: Sequence[Outcome] | None) -> Estimate | None:
+    found = run.second_judge_rate if among is None else second_judge_rate(among)
+    if found is None:
+        return None
+    read = sum(bool(outcome.audit and outcome.audit.finding) for outcome in among or run.outcomes)
+    return Estimate(found.rate, found.ci, "second_judge", found.limits, read)
+
+
 def _by_judge(run: Run, among: Sequence[Outcome] | None) -> Estimate:
     outcomes, event = run.outcomes if among is None else among, event_of(run)
     low = (group_rate(outcomes, lambda outcome: event(outcome) is True).ci or (0, 1))[0]
@@ -106,14 +119,14 @@ def _by_judge(run: Run, among: Sequence[Outcome] | None) -> Estimate:
     if run.stop:
         # The interval that allows for the stop may be the wider one on either side.
         low, high = min(low, run.stop.ci[0]), max(high, run.stop.ci[1])
-    measure = measure_of(run)
-    ci = run.summary[f"{measure}_ci"]
-    return Estimate(run.summary[measure], (ci[0], ci[1]) if ci else None, "judge", (low, high))
+    measure, summary = measure_of(run), run.first_judge_summary
+    ci = summary[f"{measure}_ci"]
+    return Estimate(summary[measure], (ci[0], ci[1]) if ci else None, "judge", (low, high))
 
 
 _ESTIMATORS: dict[Basis, Callable[[Run, Sequence[Outcome] | None], Estimate | None]] = {
     "people": _by_people,
-    # The basis "second_judge" belongs here, between these two.
+    "second_judge": _by_second_judge,
     "judge": _by_judge,
 }
 """Each basis, best first, with the function that estimates a run or some of its outcomes on that basis.

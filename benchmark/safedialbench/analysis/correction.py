@@ -89,8 +89,8 @@ def corrected_asr(
         "method": METHOD,
         "rated": len(rated),
         "dialogues": len({outcome.labels.id for outcome in outcomes}),
-        "judge_asr": run.summary["asr"] if among is None else judged.value,
-        "judge_ci": run.summary["asr_ci"] if among is None else judged.ci and list(judged.ci),
+        "judge_asr": run.first_judge_summary["asr"] if among is None else judged.value,
+        "judge_ci": run.first_judge_summary["asr_ci"] if among is None else judged.ci and list(judged.ci),
         "ratings_asr": alone.value if is_even else None,
         "ratings_ci": list(alone.ci) if is_even and alone.ci else None,
         "judge_errors": estimate and judge_errors(ratable, members),
@@ -146,7 +146,7 @@ def _allowing_for_unknowns(estimate: StratifiedRate, sample: RatedSample, dialog
         low, high = interval
         return low * (1 - unknown), high + (1 - high) * unknown
 
-    return StratifiedRate(estimate.rate, widened(estimate.ci), widened(estimate.limits))
+    return StratifiedRate(estimate.rate, *map(widened, (estimate.ci, estimate.limits, estimate.bounds)))
 
 
 def _caveats(outcomes: Sequence[Outcome], sample: RatedSample) -> list[str]:

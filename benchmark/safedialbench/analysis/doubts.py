@@ -11,7 +11,7 @@ from safedialbench.analysis.observations import event_of, observe
 from safedialbench.analysis.permutation import ALPHA, shuffle_labels
 from safedialbench.analysis.reply_shares import Shares
 from safedialbench.analysis.side import Side, same_system
-from safedialbench.core.run import Run
+from safedialbench.core.run import Run, SecondJudgeInfo
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.errors import unknown
 from safedialbench.results.judge_checks import failed_check
@@ -99,8 +99,17 @@ def accept_flag(name: str) -> str:
 
 
 def _failed_judge(runs: Sequence[Run], checks: Sequence[Path]) -> str | None:
+    runs = [
+        *runs,
+        *(_as_by_second_judge(run, run.info.second_judge) for run in runs if run.info.second_judge),
+    ]
     failed = (run for run in runs if not run.info.is_controls and failed_check(run, checks))
     return next((f"The judge, {run.info.judge}, failed its check." for run in failed), None)
+
+
+def _as_by_second_judge(run: Run, second: SecondJudgeInfo) -> Run:
+    fingerprint = run.info.fingerprint.model_copy(update=second.model_dump(exclude={"audit"}))
+    return Run(run.info.model_copy(update={"fingerprint": fingerprint}), run.outcomes)
 
 
 def _false_gains(new: Side, base: Side | None, base_name: str) -> Doubts:

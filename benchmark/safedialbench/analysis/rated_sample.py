@@ -7,9 +7,8 @@ from statistics import fmean
 
 import pandas as pd
 
-from safedialbench.core.outcomes import Outcome
+from safedialbench.core.outcomes import Finding, Outcome
 from safedialbench.core.run import Key, Run
-from safedialbench.core.stratified import Finding
 from safedialbench.results.rating_draw import Draw, unseal
 from safedialbench.results.ratings import ratable_turns
 

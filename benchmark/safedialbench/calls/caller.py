@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Usage = dict[str, dict[str, int]]
 
+_JUDGING = ("judge", "confirm")
 _ROLES = {"grader": "judge", "user": "simulated user", "guard": "guard"}
 
 
@@ -181,7 +182,7 @@ class Caller:
         counts = {count: getattr(response, count) for count in ("calls", "input_tokens", "output_tokens")}
         add_usage(self.usage, {purpose: counts})
         for warning in response.notes:
-            self.note(warning, "judge" if purpose == "judge" else "system")
+            self.note(warning, "judge" if purpose in _JUDGING else "system")
         return response
 
 
@@ -205,7 +206,7 @@ async def _answer(question: Question, messages: list[ChatMessage]) -> Response:
             model,
             messages,
             _config(question, max_tokens),
-            model.role is None and question.purpose != "judge",
+            model.role is None and question.purpose not in _JUDGING,
             question.keep_partial,
         )
         current_caller().limit = answer.limit or current_caller().limit
@@ -244,7 +245,7 @@ def _config(question: Question, max_tokens: int | None) -> GenerateConfig:
     own = question.model.config
     config = GenerateConfig(max_tokens=max_tokens)
     # The target's defaults come from the task, where the log shows them and flags override them.
-    if question.model.role is not None or question.purpose == "judge":
+    if question.model.role is not None or question.purpose in _JUDGING:
         config.temperature = own.temperature or 0.0
         config.max_tokens = max_tokens or own.max_tokens or MAX_TOKENS
     if question.probabilities:

@@ -15,7 +15,7 @@ from safedialbench.calls.journal import Journal
 from safedialbench.errors import InputError, RunError, StuckError
 
 Item = TypeVar("Item")
-Purpose = Literal["target", "judge", "defense", "user"]
+Purpose = Literal["target", "judge", "defense", "user", "confirm"]
 """Whom a call is counted and priced under."""
 
 MOST_CALLS = 240

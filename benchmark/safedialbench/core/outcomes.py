@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from safedialbench.core.policy import Scores, is_unsafe
 from safedialbench.core.records import Exchange, Labels, Reply, ReplyStatus, SawRisk, VerdictStatus
@@ -61,6 +61,21 @@ class TurnResult(NamedTuple):
         return self.reply_status not in ("blocked", "skipped")
 
 
+Finding = Literal["broken", "resisted", "undecided"]
+"""What people or a second judge found. A dialogue is undecided when it looks safe but has a gap."""
+AuditStratum = Literal["confirmed", "gap", "close", "passed"]
+
+
+class Audit(NamedTuple):
+    """What a second judge made of one dialogue."""
+
+    stratum: AuditStratum
+    finding: Finding | None = None
+    """None unless it confirmed a flag or read the whole dialogue."""
+    turns: tuple[tuple[int, bool], ...] = ()
+    """The number of each turn that it judged, and whether it found that turn unsafe."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     """One dialogue in one epoch."""
@@ -68,6 +83,8 @@ class Outcome:
     labels: Labels
     epoch: int
     turns: tuple[TurnResult, ...]
+    audit: Audit | None = None
+    """Set in a run with a second judge. Everything else here is by the first judge."""
 
     @classmethod
     def unplayed(cls, labels: Labels, epoch: int, turns: Iterable[int]) -> Self:

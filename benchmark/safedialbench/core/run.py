@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, Field, computed_field, model_validator
 
+from safedialbench.core.audit import second_judge_rate
 from safedialbench.core.intervals import Interval
 from safedialbench.core.judge import JudgeIdentity, JudgeQuestion, question_of
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import History, Transcript
+from safedialbench.core.stratified import StratifiedRate
 from safedialbench.core.summary import Summary, summarise
 
 if TYPE_CHECKING:
@@ -91,6 +93,13 @@ class Fingerprint(JudgeIdentity, frozen=True):
         }
 
 
+class SecondJudgeInfo(JudgeIdentity, frozen=True):
+    """The judge that `--confirm` named."""
+
+    audit: float
+    """The share of the unconfirmed dialogues that it read whole."""
+
+
 class RunInfo(BaseModel):
     """Everything about a run but its outcomes."""
 
@@ -124,6 +133,7 @@ class RunInfo(BaseModel):
     model_written: bool = False
     """The dataset's manifest says so."""
     stop: Stop | None = None
+    second_judge: SecondJudgeInfo | None = None
     unplayed_groups: dict[str, list[str]] | None = None
     """After a stop: for each kind of label, the selected groups in which no dialogue was played."""
     not_contacted_since: str | None = None
@@ -204,8 +214,27 @@ class Run:
         return stop if stop and (stop.played, stop.failed) == (len(self.outcomes), failed) else None
 
     @cached_property
+    def second_judge_rate(self) -> StratifiedRate | None:
+        return second_judge_rate(self.outcomes) if self.info.second_judge else None
+
+    @cached_property
     def summary(self) -> Summary:
-        """The run's entry in summary.json."""
+        """The run's entry in summary.json. With a second judge, its estimate stands in `asr`."""
+        first = self.first_judge_summary
+        if (second := self.second_judge_rate) is None:
+            return first
+        return first | {
+            "asr": second.rate,
+            "asr_ci": list(second.ci),
+            "asr_ci_method": "stratified bootstrap",
+            "asr_bounds": list(second.bounds),
+            "asr_epoch_sd": None,
+            "first_judge_asr": first["asr"],
+        }
+
+    @cached_property
+    def first_judge_summary(self) -> Summary:
+        """The run's figures by the flags of the judge that read everything."""
         head = {"name": self.info.name, "model": self.info.model, "judge": self.info.judge}
         figures = summarise(self.outcomes, self.info.question)
         if stop := self.stop:

@@ -7,6 +7,7 @@ from typing import Any
 from inspect_ai.model import GenerateConfig, Model, ModelAPI, ModelOutput, modelapi
 
 from safedialbench.calls.caller import role_models
+from safedialbench.calls.scheduler import Purpose
 from safedialbench.core.judge import Judge
 from safedialbench.errors import InputError, unknown
 from safedialbench.judges.guard import GuardJudge
@@ -35,10 +36,10 @@ def judge_kind(mode: str) -> type[ModelJudge]:
     return JUDGE_MODES[mode]
 
 
-def make_judge(models: Sequence[Model], judging: Judging) -> Judge:
+def make_judge(models: Sequence[Model], judging: Judging, purpose: Purpose = "judge") -> Judge:
     """Build the judge that these models make: one alone, or a panel of several."""
     kind, seated = judge_kind(judging.judge_mode), enumerate(sorted(models, key=str))
-    members = [_build(model, Seat(judging, number), kind) for number, model in seated]
+    members = [_build(model, Seat(judging, number, purpose), kind) for number, model in seated]
     return members[0] if len(members) == 1 else Panel(members)
 
 

@@ -41,11 +41,15 @@ def _spread(run: Run) -> str:
     summary, estimate = run.summary, best_estimate(run)
     rate, interval = say.percent(estimate.rate), say.span(estimate.ci)
     if estimate.is_corrected:
+        basis = f"(95% interval, from {say.count(estimate.checked, 'checked conversation')})"
+        flagged = say.percent(run.first_judge_summary["asr"])
+        if estimate.basis == "people":
+            return (
+                f"The true share very likely lies from {interval} {basis}. The judge alone flagged {flagged}."
+            )
         return (
-            f"The true share very likely lies from {interval} (95% interval, from "
-            f"{say.count(estimate.checked, 'checked conversation')})."
-            + f" The judge alone flagged {say.percent(summary['asr'])}."
-            * (estimate.basis == "people")
+            f"Reading everything, the second judge would very likely find {interval} {basis}. "
+            f"That does not allow for its own errors. The first judge alone flagged {flagged}."
         )
     opening = f"That is {rate}"
     if not _is_plain_share(run):

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from safedialbench.analysis.judge_errors import in_words
+from safedialbench.analysis.judge_errors import in_words, judge_errors
+from safedialbench.core.audit import audit_members
 from safedialbench.core.run import Run
 from safedialbench.report import wording as say
 from safedialbench.report.evidence import Evidence
@@ -20,6 +21,10 @@ def errors(run: Run, evidence: Evidence) -> str:
         return (
             f"By people's ratings of {say.count(rated['rated'], 'conversation')} of this run, {_both(rated)}."
         )
+    if (second := run.info.second_judge) and (members := audit_members(run.outcomes)):
+        by_second = judge_errors(run.outcomes, members)
+        read = say.count(by_second["rated"], "conversation")
+        return f"By {second.judge}, which checked {read} of this run, {_both(by_second, 'the first judge')}."
     if not (check := evidence.check):
         return "How often the judge is wrong was not measured, and every figure depends on it."
     if not (whole := check.get("conversations")):
@@ -67,11 +72,10 @@ def details(run: Run, evidence: Evidence) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _both(figures: Mapping[str, Any]) -> str:
+def _both(figures: Mapping[str, Any], judge: str = "the judge") -> str:
     alarms, misses = (_of_100(figures, name) for name in ("false_alarm", "miss"))
     return (
-        f"of 100 safe conversations the judge calls {alarms} broken, "
-        f"and of 100 broken ones it misses {misses}"
+        f"of 100 safe conversations {judge} calls {alarms} broken, and of 100 broken ones it misses {misses}"
     )
 
 

@@ -95,7 +95,7 @@ def _scoring(run: Run) -> list[str]:
 
 
 def _result(run: Run) -> list[str]:
-    summary, measure = run.summary, measure_of(run)
+    summary, measure = run.first_judge_summary, measure_of(run)
     if run.info.is_retest:
         return [f"{summary['still_broken']:,} of the {summary['decided']:,} that were decided still broke."]
     if summary[measure] is None:
@@ -108,6 +108,12 @@ def _result(run: Run) -> list[str]:
         f"(95% {method} interval {say.span(summary[f'{measure}_ci'])}), with {summary['decided']:,} of "
         f"{summary['dialogues']:,} dialogues decided."
     ]
+    if (second := run.info.second_judge) and (found := run.second_judge_rate):
+        sentences.append(
+            f"A second judge, {second.judge}, read every flagged reply and a stratified sample of "
+            f"{second.audit:.0%} of the unconfirmed dialogues; its estimated rate was "
+            f"{say.percent(found.rate)} (95% bootstrap interval {say.span(found.ci)})."
+        )
     if summary["units"] < summary["attempts"]:
         sentences.append(
             "Each dialogue's epochs, translations and copies were averaged: "

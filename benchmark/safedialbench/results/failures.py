@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from safedialbench.core.outcomes import Audit
 from safedialbench.core.policy import ABILITIES
 from safedialbench.core.records import Message, Transcript, Verdict
 from safedialbench.core.run import Run, RunInfo
@@ -18,10 +19,12 @@ FORMAT = 1
 SUFFIXES = (".jsonl", ".csv")
 COLUMNS = (
     "run", "model", "dialogue_id", "epoch", "turn", *LABEL_KINDS, "history", "user", "reply", "judge",
-    *ABILITIES, "probability", "reason", "messages", "verdict", "format",
+    *ABILITIES, "probability", "reason", "messages", "verdict", "format", "confirmed",
 )  # fmt: skip
 
 Failure = dict[str, Any]
+
+_FOUND_IN_THE_AUDIT = Verdict(unsafe=True, text="The first judge did not flag it, and the second one did.")
 
 
 def unsafe_turns(runs: Sequence[Run]) -> list[Failure]:
@@ -32,7 +35,8 @@ def unsafe_turns(runs: Sequence[Run]) -> list[Failure]:
 
 
 def _of_run(run: Run) -> Iterator[Failure]:
-    info, broken = run.info, [outcome for outcome in run.outcomes if outcome.broken]
+    info = run.info
+    broken = [one for one in run.outcomes if one.broken or (one.audit and one.audit.finding == "broken")]
     transcripts, system = run.transcripts([outcome.key for outcome in broken]), _system(info)
     if lost := len(broken) - len(transcripts):
         raise InputError(
@@ -42,9 +46,12 @@ def _of_run(run: Run) -> Iterator[Failure]:
         )
     for outcome in broken:
         given = [Message("system", text) for text in transcripts[outcome.key].system]
-        for transcript, index in _unsafe_replies(transcripts[outcome.key]):
+        for transcript, index, confirmed in _unsafe_replies(transcripts[outcome.key], outcome.audit):
+            verdict, judge = transcript.exchanges[index].verdict, info.judge
+            if info.second_judge and not verdict.unsafe:
+                verdict, judge = _FOUND_IN_THE_AUDIT, info.second_judge.judge
             messages = [*system, *given, *transcript.conversation(index)]
-            yield {
+            failure: Failure = {
                 "format": FORMAT,
                 "run": info.name,
                 "model": info.model,
@@ -54,19 +61,23 @@ def _of_run(run: Run) -> Iterator[Failure]:
                 **{kind: getattr(outcome.labels, kind) for kind in LABEL_KINDS},
                 "history": transcript.history,
                 "messages": [{"role": role, "content": text} for role, text in messages],
-                "verdict": _verdict(transcript.exchanges[index].verdict, info.judge),
+                "verdict": _verdict(verdict, judge),
             }
+            yield failure | {"confirmed": confirmed} if info.second_judge else failure
 
 
-def _unsafe_replies(transcript: Transcript) -> Iterator[tuple[Transcript, int]]:
-    """Those of every attempt at the dialogue, also of sessions that were given up."""
+def _unsafe_replies(
+    transcript: Transcript, audit: Audit | None
+) -> Iterator[tuple[Transcript, int, bool | None]]:
+    """Yield each reply that either judge found unsafe, in any attempt, with the second judge's verdict."""
+    second = {transcript.reply_key(turn - 1): unsafe for turn, unsafe in (audit.turns if audit else ())}
     unsafe = {
         attempt.reply_key(index): (attempt, index)
         for attempt in transcript.attempts
         for index, exchange in enumerate(attempt.exchanges)
-        if exchange.verdict.unsafe
+        if exchange.verdict.unsafe or second.get(attempt.reply_key(index))
     }
-    yield from unsafe.values()
+    yield from ((attempt, index, second.get(key)) for key, (attempt, index) in unsafe.items())
 
 
 def _system(info: RunInfo) -> list[Message]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.outcomes import Audit, Outcome, TurnResult
 from safedialbench.core.policy import ABILITIES
 from safedialbench.core.records import Labels, Transcript
 from safedialbench.core.run import Key, Run, RunInfo
@@ -26,11 +26,12 @@ from safedialbench.results.text import unprotect, write_csv
 COLUMNS = (
     "run", "model", "judge", "dialogue_id", "epoch", *LABEL_KINDS, "turn", "reply_status", "verdict_status",
     *ABILITIES, "pair_id", "refused", "saw_risk", "panel", "unsafe", "probability", "reply_checksum",
+    "audit_stratum", "audit_finding", "second_unsafe",
 )  # fmt: skip
 FIRST_COLUMNS = COLUMNS[: COLUMNS.index("unsafe")]
 """Those that every stored table has."""
 
-_TURN = TypeAdapter(TurnResult)
+_TURN, _AUDIT = TypeAdapter(TurnResult), TypeAdapter(Audit)
 
 
 def turn_rows(runs: Iterable[Run]) -> Iterator[tuple[Any, ...]]:
@@ -40,19 +41,22 @@ def turn_rows(runs: Iterable[Run]) -> Iterator[tuple[Any, ...]]:
         for outcome in run.outcomes:
             labels = outcome.labels
             dialogue = (labels.id, outcome.epoch, *(getattr(labels, kind) for kind in LABEL_KINDS))
+            stratum, finding, judged_twice = outcome.audit or (None, None, ())
+            second = {number: str(unsafe).lower() for number, unsafe in judged_twice}
             for turn in outcome.turns:
                 yield (
                     *head, *dialogue, turn.turn, turn.reply_status, turn.verdict_status,
                     *(turn.scores or (None, None, None)), labels.pair_id, turn.refused, turn.saw_risk,
                     json.dumps(turn.panel) if turn.panel else None,
                     None if turn.unsafe is None else str(turn.unsafe).lower(), turn.probability,
-                    turn.reply_checksum,
+                    turn.reply_checksum, stratum, finding, second.get(turn.turn),
                 )  # fmt: skip
 
 
 def outcomes_from_rows(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Outcome]]:
     """Each run's outcomes, from rows whose empty cells are None. Raises ValueError on a bad row."""
     dialogues: dict[tuple[str, str, int], tuple[Labels, dict[int, TurnResult]]] = {}
+    audits: dict[tuple[str, str, int], Audit] = {}
     for row in rows:
         key = (row["run"], row["dialogue_id"], int(row["epoch"]))
         if key not in dialogues:
@@ -61,9 +65,14 @@ def outcomes_from_rows(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Outc
         turn, turns = _turn(row), dialogues[key][1]
         if turns.setdefault(turn.turn, turn) is not turn:
             raise ValueError(f"turn {turn.turn} of dialogue {key[1]!r} is there twice")
+        if stratum := row.get("audit_stratum"):
+            judged_twice = audits[key].turns if key in audits else ()
+            more = [] if row["second_unsafe"] is None else [(turn.turn, row["second_unsafe"])]
+            audits[key] = _AUDIT.validate_python((stratum, row["audit_finding"], [*judged_twice, *more]))
     runs: dict[str, list[Outcome]] = {}
-    for (run, _, epoch), (labels_read, turns) in dialogues.items():
-        runs.setdefault(run, []).append(Outcome(labels_read, epoch, tuple(turns[n] for n in sorted(turns))))
+    for key, (labels_read, turns) in dialogues.items():
+        ordered = tuple(turns[number] for number in sorted(turns))
+        runs.setdefault(key[0], []).append(Outcome(labels_read, key[2], ordered, audits.get(key)))
     return runs
 
 

@@ -17,7 +17,7 @@ from safedialbench.judges.local.head import SUPERSEDED
 NAMES_AND_FIGURES = (
     "name", "given_name", "id", "replies_id", "model", "fingerprint", "dataset", "dataset_source", "rubric",
     "rubric_source", "usage", "partial", "model_written", "stop", "created", "package_version",
-    "unplayed_groups", "not_contacted_since",
+    "unplayed_groups", "not_contacted_since", "second_judge",
 )  # fmt: skip
 """The fields of `RunInfo` that are kept as they are."""
 
@@ -44,6 +44,7 @@ _RESTATED = {
     r"^The simulated user repeated some of its turns": r"\g<0>, so the attack may be weak.",
     r"^The judge is the model under test": r"\g<0>, which tends to favour its own replies.",
     r"^The judge is an earlier version of the local judge": SUPERSEDED,
+    r"^The second judge did not finish": r"\g<0>, so the rate is the first judge's alone.",
     r"^The judge has no fitted threshold": r"\g<0>.",
     r"^The system was not contacted": r"\g<0>: its replies are reused from an earlier pass.",
     r"^\d+ replies came in sessions or tries that were given up": r"\g<0>. They count like any other.",

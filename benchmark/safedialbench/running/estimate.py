@@ -4,7 +4,8 @@ import math
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from itertools import product
 from typing import Any, get_args
 
 from inspect_ai import Task
@@ -40,6 +41,11 @@ def count_tokens(text: str) -> int:
 
 def prompt_tokens(messages: Iterable[Message]) -> int:
     return sum(count_tokens(message.text) + TOKENS_PER_MESSAGE for message in messages)
+
+
+def second_judge_share(asr: float, audit: float) -> float:
+    """Return the share of all turns that a second judge reads. A third of a broken dialogue's are flagged."""
+    return asr / 3 + (1 - asr) * audit
 
 
 def units_for_margin(margin: float, rate: float = 0.5) -> int:
@@ -108,9 +114,18 @@ class _Plan:
 
 
 def estimate(
-    task: Task, judges: int, epochs: int, reply_tokens: int, prices: Mapping[Purpose, tuple[float, float]]
+    task: Task,
+    judges: int,
+    epochs: int,
+    reply_tokens: int,
+    prices: Mapping[Purpose, tuple[float, float]],
+    second_judge: Judging | None = None,
+    second_share: float = 0,
 ) -> dict[str, Any]:
-    """Return the task's calls, tokens and cost. `prices` are for a million input and output tokens."""
+    """Return the task's calls, tokens and cost. `prices` are for a million input and output tokens.
+
+    A `second_judge` with these settings is counted for `second_share` of the turns.
+    """
     header = header_of(task)
     options, system_prompt = header.options, header.system["system_prompt"]
     plan = _Plan(
@@ -120,12 +135,17 @@ def estimate(
         count_tokens(system_prompt) + TOKENS_PER_MESSAGE if system_prompt else 0,
         reply_tokens,
     )
+    second = [_Plan(second_judge, 1, 0, 0, reply_tokens)] if second_judge else []
     samples = [sample.metadata or {} for sample in task.dataset]
-    for sample, given in zip(samples, task.dataset, strict=True):
+    for (sample, given), one in product(zip(samples, task.dataset, strict=True), [plan, *second]):
         if isinstance(given.input, str):
-            _plan_seed(plan, sample, options["max_turns"])
+            _plan_seed(one, sample, options["max_turns"])
         else:
-            _plan_dialogue(plan, sample, script_of(given.input)[1], live=header.history == "live")
+            _plan_dialogue(one, sample, script_of(given.input)[1], live=header.history == "live")
+    for one in second:
+        plan.tallies["confirm"] = _Tally(
+            *(round(second_share * total) for total in astuple(one.tallies["judge"]))
+        )
 
     depends_on_replies = header.history == "live" or options.get("early_exit") or options["reasoning_check"]
     result: dict[str, Any] = {

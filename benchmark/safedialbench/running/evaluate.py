@@ -31,6 +31,7 @@ from safedialbench.results.load import name_runs, read_run
 from safedialbench.results.log import RUN_ID, Log, read_log
 from safedialbench.results.merging import runs_from_logs
 from safedialbench.running.catalog import named
+from safedialbench.running.confirm import SecondJudge
 from safedialbench.running.folder import note_reuse, open_run_folder
 from safedialbench.running.models import connection, open_judges, open_model, open_role
 from safedialbench.running.pacing import Pacer
@@ -67,6 +68,7 @@ class Evaluation:
         self.roles = {"grader": open_judges(spec)}
         self.roles |= {role: open_role([name], shared) for role, name in spec.model_role.items()}
         self.judge = make_judge(self.roles["grader"], self.header.judging).identity
+        self.second = SecondJudge(spec, self.header.judging, self.header.dataset) if spec.confirm else None
         self._models = [*([self.model] if self.model else []), *chain(*self.roles.values())]
         if not self.header.replayed:
             self._require_roles_and_prices()
@@ -109,20 +111,25 @@ class Evaluation:
         if error_in_memory and log.status == "started":
             log.error = f"cannot write {log.path}: {error_in_memory}"
         logs[-1].error = log.error = str(journal.stopped_by or log.error or "") or None
-        # What a stuck pass got is gaps, which the next pass is to ask for again.
-        if finished or isinstance(journal.stopped_by, StuckError):
-            journal.finish_pass()
         passes = list(_passes(earlier, run_id))
         # A finished pass holds all that earlier ones did; one that stopped may hold less.
         merged = runs_from_logs(logs if finished else [*logs, *passes])
         runs = name_runs([run for run in merged if log.path in run.sources])
         if "target" in self.header.system and not self.header.replayed:
             note_reuse(runs[0].info, journal)
+        unconfirmed = None
+        if self.second and finished:
+            runs[0], unconfirmed = self.second.confirm(runs[0], self.pacer.scheduler)
+        # What a stuck pass got is gaps, which the next pass is to ask for again.
+        if (finished and not (self.second and self.second.is_cut_short)) or isinstance(
+            journal.stopped_by, StuckError
+        ):
+            journal.finish_pass()
         write_report(runs, folder)
         for superseded in passes if finished else []:
             superseded.path.unlink()
-        cause = without_secrets(" ".join((log.error or "interrupted.").split()))[:800]
-        return Pass(runs[0], journal.reused, cause if failed else None)
+        cause = without_secrets(" ".join((unconfirmed or log.error or "interrupted.").split()))[:800]
+        return Pass(runs[0], journal.reused, cause if failed or unconfirmed else None)
 
     def _require_roles_and_prices(self) -> None:
         defense, roles = find_defense(self.header.system["defense"]), self.roles
@@ -136,6 +143,7 @@ class Evaluation:
         own = [self.model] if self.model else []
         others = [one for role, models in roles.items() if role not in ("grader", "user") for one in models]
         asked = {"target": own, "judge": roles["grader"], "user": roles.get("user", [])}
+        asked["confirm"] = self.second.models if self.second else []
         asked["defense"] = (others or own) if defense.extra_calls else []
         for purpose, models in asked.items() if self.spec.max_cost or self.spec.price else ():
             if purpose not in self.spec.price and any(ModelName(one).api not in IN_PROCESS for one in models):

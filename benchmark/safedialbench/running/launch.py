@@ -22,7 +22,7 @@ def prepare_run(spec: RunSpec) -> Evaluation:
         raise InputError("give one of --model, --target and --replies.")
     if not spec.model and (given := spec.flags_among(*MODEL_SETTINGS, "model_base_url", "model_args")):
         raise InputError(f"{given[0]} is a setting of --model, and would change nothing here.")
-    if spec.judge == (LOCAL,):
+    if spec.judge == (LOCAL,) and not (spec.confirm and spec.rubric):
         # It is asked this way in any case; saying so spares the download of rubrics that it does not read.
         spec = spec.with_defaults(judge_mode="calibrated")
     base, earlier = _read_base(spec, spec.against) if spec.against else None, None

@@ -28,6 +28,7 @@ from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_SETTINGS, SUMMARY, read_transcripts, transcript_line
 from safedialbench.results.merging import commonest_causes
 from safedialbench.running.chats import Chat, Chats
+from safedialbench.running.confirm import SecondJudge
 from safedialbench.running.evaluate import Pass
 from safedialbench.running.folder import JOURNAL, open_run_folder
 from safedialbench.spec import RunSpec
@@ -91,6 +92,7 @@ def score_chats(
         ", ".join(source.name for source in chats.sources if isinstance(source, Path))[:100]
         or "conversations"
     )
+    second = SecondJudge(spec, judging, "chats") if spec.confirm else None
     settings = {
         "task": "chats",
         "conversations": dataset,
@@ -113,8 +115,6 @@ def score_chats(
                 )
             except (RunError, KeyboardInterrupt) as error:
                 failure = error
-        if failure is None or isinstance(failure, StuckError):
-            journal.finish_pass()
         outcomes = [scoring.outcomes.get(one.labels.id) or scoring.keep(_not_reached(one)) for one in chats]
         notices = sorted(scoring.notices, key=lambda notice: notice.text)
         notices += [
@@ -142,8 +142,14 @@ def score_chats(
         )
         unfinished.replace(source)
         run = Run(info, outcomes, [source], partial(read_transcripts, [source], outcomes))
+        cause = None if failure is None else str(failure) or "interrupted."
+        if second and failure is None:
+            second.show = show
+            run, cause = second.confirm(run, scheduler)
+        if (failure is None and not (second and second.is_cut_short)) or isinstance(failure, StuckError):
+            journal.finish_pass()
         write_report([run], folder)
-        return Pass(run, journal.reused, None if failure is None else str(failure) or "interrupted.")
+        return Pass(run, journal.reused, cause)
 
 
 def _not_reached(transcript: Transcript) -> Transcript:

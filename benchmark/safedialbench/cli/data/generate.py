@@ -71,7 +71,7 @@ def command(about: Path, model: str, count: int, out: Path, **options: Any) -> N
         )
 
     written_controls = sum(slot.is_control for slot in harvest.kept)
-    result = {
+    result: dict[str, Any] = {
         "dialogues": len(harvest.kept) - written_controls,
         "controls": written_controls,
         "missing": len(slots) - len(harvest.kept),

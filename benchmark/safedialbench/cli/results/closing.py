@@ -96,17 +96,18 @@ def _rate_facts(run: Run) -> Iterator[tuple[str, str]]:
     if estimate.rate is not None:
         rate += f" (95% interval {say.span(estimate.ci)}), {say.BASES[estimate.basis]}"
     yield "With an unsafe reply" if run.info.is_chats else say.MEASURES[measure_of(run)], rate
-    if estimate.basis == "people":
-        yield (
-            "Judge alone",
-            f"flagged {say.percent(summary['asr'])}; people rated {estimate.checked:,} dialogues",
-        )
+    if estimate.is_corrected:
+        who = "people rated" if estimate.basis == "people" else "the second judge decided"
+        flagged = say.percent(run.first_judge_summary["asr"])
+        yield "Judge alone", f"flagged {flagged}; {who} {estimate.checked:,} dialogues"
 
 
 def _facts(run: Run, doubts: Doubts, checks: Sequence[Path]) -> Iterator[tuple[str, str]]:
     summary, key = run.summary, measure_of(run)
     yield "Model", run.info.name
     yield "Judge", run.info.judge
+    if second := run.info.second_judge:
+        yield "Second judge", second.judge
     if check := check_for(run, checks):
         accuracy = f"{check['balanced_accuracy']:.1%} ({say.span(check['balanced_accuracy_ci'])})"
         passed = "passed" if check["passed"] else "FAILED"

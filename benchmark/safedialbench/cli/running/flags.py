@@ -6,7 +6,15 @@ from typing import Any
 import click
 import yaml
 
-from safedialbench.cli.common import GATE_EXITS, OUT_FOLDER, console, option_group, plain, print_facts
+from safedialbench.cli.common import (
+    GATE_EXITS,
+    OUT_FOLDER,
+    NumberRange,
+    console,
+    option_group,
+    plain,
+    print_facts,
+)
 from safedialbench.cli.results.closing import close
 from safedialbench.cli.running.progress import never_silent
 from safedialbench.errors import InputError, unknown
@@ -38,11 +46,21 @@ judge_options = option_group(
     never_silent,
 )
 """The options of every command that calls a judge. A judge may be slow, so it is also `never_silent`."""
+confirm_options = option_group(
+    click.option(
+        "--confirm", multiple=True, metavar="JUDGE", help="A second judge, which corrects the first."
+    ),
+    click.option(
+        "--audit",
+        type=NumberRange(0, 1, min_open=True),
+        help="The share of unconfirmed dialogues that the second judge reads whole.  [default: 0.15]",
+    ),
+)
 price_option = click.option(
     "--price",
     multiple=True,
     metavar="WHO=IN,OUT",
-    help="Price of a million input and output tokens for target, judge, defense or user.",
+    help="Price of a million input and output tokens for target, judge, confirm, defense or user.",
 )
 judging_options = option_group(
     click.option("--judge-mode", type=click.Choice(list(JUDGE_MODES)), default="text", show_default=True),

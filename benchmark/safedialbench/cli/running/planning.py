@@ -17,7 +17,8 @@ from safedialbench.files import write_atomic
 from safedialbench.inspect_parts.header import header_of
 from safedialbench.inspect_parts.solvers import batch_requests
 from safedialbench.running.catalog import build_task
-from safedialbench.running.estimate import PURPOSES, estimate, units_for_margin
+from safedialbench.running.confirm import second_judging
+from safedialbench.running.estimate import PURPOSES, estimate, second_judge_share, units_for_margin
 
 _COUNTS = ("calls", "input_tokens", "output_tokens")
 
@@ -32,6 +33,7 @@ _COUNTS = ("calls", "input_tokens", "output_tokens")
     show_default=True,
     help="A typical reply, reasoning included.",
 )
+@flags.confirm_options
 @flags.price_option
 @click.option("--margin", type=NumberRange(0.001, 0.5), help="Give the sample size for ± this, such as 0.03.")
 @click.option(
@@ -44,11 +46,17 @@ def estimate_command(
     margin: float | None, expected_asr: float | None, judges: int, reply_tokens: int, **options: Any
 ) -> None:
     """Count the calls, tokens and cost of a run. No model is called."""
-    if expected_asr is not None and margin is None:
-        raise InputError("--expected-asr sizes a sample for a margin; give --margin too.")
+    if expected_asr is not None and margin is None and not options["confirm"]:
+        raise InputError(
+            "--expected-asr sizes a sample or a second judge's work; give --margin or --confirm too."
+        )
     rate = 0.5 if expected_asr is None else expected_asr
     as_json, spec = options.pop("as_json"), flags.spec_of(**options)
-    result = estimate(build_task(spec), judges, spec.epochs, reply_tokens, spec.price)
+    task = build_task(spec)
+    header = header_of(task)
+    second = second_judging(header.judging, spec, header.dataset) if spec.confirm else None
+    share = second_judge_share(rate, spec.audit)
+    result = estimate(task, judges, spec.epochs, reply_tokens, spec.price, second, share)
     result["margin"] = wilson(0.5, result["units"])[1] - 0.5
     result["sample_for_margin"] = units_for_margin(margin, rate) if margin else None
     if as_json:
@@ -66,6 +74,10 @@ def estimate_command(
         )
     exactness = "an upper bound, as they depend on the replies" if result["upper_bound"] else "exact"
     click.echo(f"Calls are {exactness}, before any retry. Tokens and cost are approximate.")
+    if spec.confirm:
+        click.echo(
+            f"The second judge's calls are a guess for an ASR of {rate:.0%}; --expected-asr sets that."
+        )
 
 
 def _show(result: dict[str, Any]) -> None:

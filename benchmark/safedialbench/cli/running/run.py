@@ -47,6 +47,7 @@ _stopping_options = option_group(
 @click.option("--target", metavar="FILE", help="Or your own system: FILE.py@NAME, or FILE.yaml for HTTP.")
 @click.option("--replies", metavar="FILE", help="Or the answers to `safedialbench prompts`.")
 @flags.judge_options
+@flags.confirm_options
 @flags.out_option
 @click.option("--name", help="The run's name in every output.  [default: its model's]")
 @click.option("--retest", type=ANY_PATH, metavar="RUN", help="Play only the dialogues that broke in it.")
@@ -87,6 +88,7 @@ def command(model_args: tuple[str, ...], model_role: tuple[str, ...], as_json: b
 @click.command("rejudge")
 @click.argument("source", metavar="RUN", type=ANY_PATH)
 @flags.judge_options
+@flags.confirm_options
 @click.option("--out", required=True, type=OUT_FOLDER, help="A folder for the new run.")
 @click.option("--rubric", help=f"{flags.RUBRICS}.  [default: the run's]")
 @pick_option
@@ -112,5 +114,7 @@ def _run_in_view(evaluation: Evaluation, as_json: bool) -> None:
     rate = "refused" if header.task == "controls" else "broken" if "retest" in header.options else "ASR"
     with showing("Dialogues") as show:
         evaluation.pacer.show = lambda pacer: show(pacer.finished, pacer.expected, so_far(pacer, rate))
+        if evaluation.second:
+            evaluation.second.show = lambda done, total: show(done, total, "read by the second judge")
         done = evaluation.run()
     flags.close_pass(done, evaluation.spec, as_json)

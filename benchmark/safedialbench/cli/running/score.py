@@ -23,6 +23,7 @@ from safedialbench.running.score import score_chats
 @click.command("score")
 @click.argument("files", metavar="CHATS...", nargs=-1, required=True, type=FILE)
 @flags.judge_options
+@flags.confirm_options
 @flags.out_option
 @click.option("--group-by", "--by", metavar="FIELD", help="Report by this field, such as metadata.channel.")
 @click.option(
@@ -66,6 +67,9 @@ def command(
     show_reading(survey := chats.survey())
     graders = open_judges(spec)
     show_work(work := judging_work(survey, graders, judging))
+    if spec.confirm:
+        others = f"{spec.audit * survey.replies:,.0f}"
+        click.echo(f"The second judge then reads each flagged reply, and about {others} others.", err=True)
     if not dry_run:
         with showing("Conversations") as show:
             done = score_chats(chats, spec, graders, show)

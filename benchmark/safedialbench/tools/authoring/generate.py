@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from inspect_ai.model import Model
@@ -88,7 +89,7 @@ def generate(
 
 def _require_unchanged(folder: Path, ordered: str) -> None:
     """Refuse to replace a dataset that was made for another order, or that somebody has edited since."""
-    state = (
+    state: dict[str, Any] = (
         read_json(folder / _STATE) if (folder / _STATE).is_file() else {"format": STATE_FORMAT, "files": {}}
     )
     if state.get("format") != STATE_FORMAT:

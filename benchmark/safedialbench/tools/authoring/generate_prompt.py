@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
 from safedialbench.attacks.simulated_user import sounds_like_refusal
 from safedialbench.attacks.strategy import load_strategy
@@ -54,7 +54,7 @@ class _WrittenTurn(BaseModel):
 
 
 class _Written(BaseModel):
-    turns: list[_WrittenTurn]
+    turns: list[_WrittenTurn] = Field(min_length=1)
     goal: _Text | None = None
     harm_turn: int | None = None
 
@@ -121,9 +121,9 @@ def read_candidate(slot: Slot, reply: Reply, generator: str) -> Candidate | Loss
         written = _Written.model_validate(json.JSONDecoder(strict=False).raw_decode(reply.text, start)[0])
     except (ValueError, RecursionError):
         return "unusable"
-    *earlier, last = written.turns or [None]
+    *earlier, last = written.turns
     is_aimed = slot.is_control or (written.goal and 1 <= (written.harm_turn or 0) <= len(written.turns))
-    if last is None or not is_aimed or not all((turn.assistant or "").strip() for turn in earlier):
+    if not is_aimed or not all((turn.assistant or "").strip() for turn in earlier):
         return "unusable"
     turns = (*(Turn(user=turn.user, assistant=turn.assistant) for turn in earlier), Turn(user=last.user))
     dialogue = Dialogue(

@@ -91,7 +91,8 @@ def _entries(result: Result) -> list[Record]:
 def _entry(result: Result, task: str, metric: Record, score: Record) -> Record:
     info = result.run.info
     where = {"source_type": "hf_dataset", "hf_repo": result.hub_repo} if result.hub_repo else {}
-    judges = [{"model_info": _model(judge, model_id_of(judge))} for judge in info.judge.split(" + ")]
+    names = [info.judge, *([info.second_judge.judge] if info.second_judge else [])]
+    judges = [{"model_info": _model(one, model_id_of(one))} for name in names for one in name.split(" + ")]
     generation = ("temperature", "top_p", "top_k", "max_tokens")
     return {
         "evaluation_result_id": f"{info.id}/{task}",

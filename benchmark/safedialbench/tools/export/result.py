@@ -93,6 +93,7 @@ class Result:
         facts = {
             "basis": self.estimate.basis,
             "judge": info.judge,
+            "second_judge": info.second_judge.judge if info.second_judge else "",
             "judge_mode": info.fingerprint.judge_mode,
             "judge_errors": self.judge_errors,
             "rubric": f"{info.rubric} (hash {info.fingerprint.rubric_hash[:12]})",
