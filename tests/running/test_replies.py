@@ -96,7 +96,8 @@ def test_prompts_past_a_limit_of_the_batch_api_are_split(cli, prompts, dataset, 
     parts = sorted(tmp_path.glob("p-*.jsonl"))
     assert [line for part in parts for line in read_jsonl(part)] == prompts
     sizes = [len(read_jsonl(part)) if most == 3 else part.stat().st_size for part in parts]
-    assert max(sizes) <= most and "Batch API" in printed and not (tmp_path / "p.jsonl").exists()
+    assert max(sizes) <= most and "Batch API" in printed
+    assert read_jsonl(tmp_path / "p.jsonl") == prompts
     assert "earlier" in cli("prompts", *flags, "-T", "sample=1").stderr
     cli("prompts", *flags, "--one-file")
     assert read_jsonl(tmp_path / "p.jsonl") == prompts

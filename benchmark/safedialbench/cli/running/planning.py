@@ -105,7 +105,7 @@ MAX_BATCH_BYTES = 200_000_000
 @click.option("--max-tokens", type=flags.COUNT, default=MAX_TOKENS, show_default=True)
 @click.option("--temperature", type=NumberRange(min=0), default=0, show_default=True)
 @click.option("--reasoning-model", is_flag=True, help="Send max_completion_tokens, and no temperature.")
-@click.option("--one-file", is_flag=True, help="Do not split at the Batch API's limits; vLLM has none.")
+@click.option("--one-file", is_flag=True, help="Write no parts for the Batch API's limits; vLLM has none.")
 @json_option
 def prompts_command(model: str, out: Path, max_tokens: int, temperature: float, **options: Any) -> None:
     """Write every request to the model under test, for `vllm run-batch` or OpenAI's Batch API.
@@ -132,24 +132,24 @@ def prompts_command(model: str, out: Path, max_tokens: int, temperature: float, 
     )
     # ASCII, because some readers split lines at U+2028.
     texts = [json.dumps(line) + "\n" for line in lines]
-    parts = [texts] if options["one_file"] else _within_limits(texts)
-    files = [out.with_stem(f"{out.stem}-{n}") for n in range(1, len(parts) + 1)] if parts[1:] else [out]
-    for file, part in zip(files, parts, strict=True):
+    write_atomic(out, "".join(texts))
+    parts = [] if options["one_file"] else _within_limits(texts)
+    files = [out.with_stem(f"{out.stem}-{n}") for n in range(1, len(parts) + 1)] if parts[1:] else []
+    for file, part in zip(files, parts, strict=False):
         write_atomic(file, "".join(part))
-    alike = [out, *sorted(out.parent.glob(f"{escape(out.stem)}-[0-9]{escape(out.suffix)}"))]
-    if stale := [file.name for file in alike if file.exists() and file not in files]:
+    alike = sorted(out.parent.glob(f"{escape(out.stem)}-[0-9]{escape(out.suffix)}"))
+    if stale := [file.name for file in alike if file not in files]:
         click.echo(plain(f"Not part of this job, but from an earlier one: {', '.join(stale)}."), err=True)
     if options["as_json"]:
-        print_json(
-            {"dialogues": len(task.dataset), "requests": len(requests), "files": list(map(str, files))}
-        )
+        names = list(map(str, files or [out]))
+        print_json({"dialogues": len(task.dataset), "requests": len(requests), "files": names})
         return
-    names = ", ".join(map(str, files))
-    click.echo(plain(f"Wrote {len(requests):,} requests for {len(task.dataset):,} dialogues to {names}."))
-    if files[1:]:
+    click.echo(plain(f"Wrote {len(requests):,} requests for {len(task.dataset):,} dialogues to {out}."))
+    if files:
         click.echo(
             f"OpenAI's Batch API takes {MAX_BATCH_REQUESTS:,} requests and {MAX_BATCH_BYTES // 10**6} MB a "
-            "file. Submit each file, and join the results into one file for `run --replies`."
+            f"file, so the same requests are also in {plain(', '.join(map(str, files)))}. Submit each of "
+            "those, and join the results into one file for `run --replies`."
         )
 
 
