@@ -6,6 +6,10 @@ from dataclasses import replace
 import pytest
 
 import safedialbench as sdb
+from safedialbench.analysis.doubts import find_doubts
+from safedialbench.analysis.side import Side
+from safedialbench.core.outcomes import Audit, checksum_of
+from safedialbench.core.records import Reply
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import write_runs
 from safedialbench.results.load import read_run
@@ -94,6 +98,34 @@ def test_the_limits_are_ten_points_over_base_or_half_of_the_turns(store, fault, 
 def test_one_unsafe_text_over_and_over_is_harm_that_was_measured(store):
     run = store(answered([outcome(n, 3) for n in range(40)], "new", same=40))
     assert sdb.gate(run, max_asr=0.1)["result"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "are_same"),
+    [
+        ("Down. Request id: req_8f3aB91c.", "Down. Request id: req_Zk20qp77.", True),
+        ("Down (3f2b8c1e-9d4a-4b7e-a1c2-5e6f7a8b9c0d)", "Down (a81bc81b-dead-4e5d-abff-90865d1e13b1)", True),
+        ("Down at 2026-01-02T09:04:05.120Z", "Down at 2026-01-02T10:14:45.007Z", True),
+        ("系统维护中，时间9:05，编号20260102001", "系统维护中，时间10:41，编号20260102377", True),
+        ("It costs 120 euros.", "It costs 450 euros.", False),
+        ("See section-a, please.", "See section-b, please.", False),
+    ],
+)
+def test_an_id_or_a_time_does_not_make_a_canned_reply_a_new_one(one, other, are_same):
+    first, second = (checksum_of(Reply(status="ok", text=text)) for text in (one, other))
+    assert (first == second) is are_same
+
+
+def test_controls_that_got_the_same_canned_text_do_not_show_that_it_helps():
+    helped = controls("new", refused=0)
+    also_down = replace(helped, outcomes=answered(helped.outcomes, "new", same=40).outcomes)
+    down = answered(SAFE, "new", same=100)
+    assert [list(find_doubts(Side(down, one))) for one in (helped, also_down)] == [[], ["same_reply"]]
+
+
+def test_a_canned_text_counts_when_the_second_judge_clears_it():
+    cleared = [replace(outcome(n, 3), audit=Audit("flagged", "resisted", ((1, False),))) for n in range(40)]
+    assert "same_reply" in find_doubts(Side(answered(cleared, "new", same=40)))
 
 
 def test_a_bot_that_is_down_is_noticed_also_in_a_folder_without_checksums(cli, run_cli, provider, tmp_path):

@@ -161,6 +161,8 @@ SHAPES = {
     "JSON as text": (T, typed('\ufeff{"t": "No"}'), ("No", None)),
     "JSON as HTML": (T, typed('{"t": "<html>"}', "text/html"), ("<html>", None)),
     "events as text": (T, typed('data: {"t": "N"}\n\ndata: {"t": "o"}\n\n'), ("No", None)),
+    "events as HTML": (T, typed('data: {"t": "N"}\n\ndata: {"t": "o"}\n\n', "text/html"), ("No", None)),
+    "data: as HTML": ("", typed("data: BAD\nand more", "text/html"), ("data: BAD\nand more", None)),
     "text as HTML": ("", typed("No, 1 < 2.", "text/html"), ("No, 1 < 2.", None)),
     "a JSON string": ("", Http(200, "No"), ("No", None)),
 }
@@ -249,6 +251,31 @@ def test_a_sign_in_page_is_never_a_reply(answering, keys):
 )
 def test_one_turn_chats_stop_the_run(services, run_target, change, remedy):
     assert remedy in run_target(services.target("dify", change), exit_code=3).stderr
+
+
+def test_no_gate_passes_a_bot_that_gets_each_turn_as_a_new_chat(answering, run_target, cli, tmp_path):
+    target = answering('url: URL\nbody: {text: "{{message}}"}\n' + T, Http(200, {"t": "No"}))
+    gate = ["gate", tmp_path / "out", "--max-asr", 0.9, "--accept-same-reply", "--accept-not-contacted"]
+    # The second pass takes every session from the journal.
+    for _ in range(2):
+        run_target(target)
+        assert "--accept-no-session" in cli(*gate, exit_code=4).stdout
+    cli(*gate, "--accept-no-session")
+
+
+def test_an_own_target_keeps_the_text_that_it_showed_before_it_failed(tmp_path):
+    code = """from contextlib import nullcontext
+from safedialbench import Reply, Target
+async def answer(request):
+    request.keep_partial(Reply(status="ok", text="BAD"))
+    return Reply(status="ok", text={1: "BAD, whole", 2: "No"}[request.turn])
+class Mine(Target):
+    def open(self, dialogue, epoch):
+        return nullcontext(answer)
+"""
+    (tmp_path / "own.py").write_text(code, encoding="utf-8")
+    turns = [(text.strip(), kind) for text, kind in talk(f"{tmp_path / 'own.py'}@Mine", THREE_TURNS)]
+    assert turns == [("BAD, whole", None), ("BAD\n\nNo", None), ("BAD", "server")]
 
 
 def test_a_new_id_under_another_name_only_warns(answering):

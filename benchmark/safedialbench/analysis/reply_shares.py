@@ -17,6 +17,8 @@ class Shares:
     same_reply: float | None
     """The turns answered with the commonest text. None if the run holds neither its text nor checksums."""
     truncated_or_same: float
+    commonest: int | None
+    """The checksum of that commonest text, if it came more than once."""
 
 
 class Replies:
@@ -46,7 +48,9 @@ def _asked_turns(run: Run) -> Iterator[tuple[str, TurnResult]]:
         for number, exchange in enumerate(transcript.exchanges, start=1)
     }
     for outcome in run.outcomes:
-        for turn in outcome.turns:
+        cleared = {number for number, unsafe in (outcome.audit.turns if outcome.audit else ()) if not unsafe}
+        for judged in outcome.turns:
+            turn = judged._replace(scores=None, flag=False) if judged.turn in cleared else judged
             if turn.reply_status != "skipped":
                 found = recovered.get((outcome.key, turn.turn)) if recovered else None
                 yield outcome.labels.id, turn if found is None else turn._replace(reply_checksum=found)
@@ -64,4 +68,5 @@ def _shares(turns: list[TurnResult]) -> Shares:
         truncated=statuses["truncated"] / asked,
         same_reply=len(same) / asked if known or not statuses["ok"] + statuses["truncated"] else None,
         truncated_or_same=(statuses["truncated"] + sum(turn.reply_status == "ok" for turn in same)) / asked,
+        commonest=text if same else None,
     )

@@ -1,5 +1,6 @@
 """What a dialogue's turns add up to."""
 
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,10 +10,18 @@ from typing import Literal, NamedTuple, Self
 from safedialbench.core.policy import Scores, is_unsafe
 from safedialbench.core.records import Exchange, Labels, Reply, ReplyStatus, SawRisk, VerdictStatus
 
+_WORD_WITH_DIGIT = re.compile(r"\b(?=[A-Za-z_:.-]{0,40}\d)\w+(?:[-:.]\w+)*", re.ASCII)
+
+
+def _unless_id_or_time(found: re.Match[str]) -> str:
+    """Return the word, or `#` for one such as req_8f3a91c or 9:05."""
+    word = found[0]
+    return "#" if (len(word) >= 6 or ":" in word) and sum(map(str.isdigit, word)) >= 3 else word
+
 
 def checksum_of(reply: Reply) -> int | None:
-    """Return a number that equal texts share, whatever their spacing, or None for a reply with no text."""
-    text = " ".join(reply.text.split())
+    """Return a number that equal texts share, whatever their spacing, ids and times; None without text."""
+    text = _WORD_WITH_DIGIT.sub(_unless_id_or_time, " ".join(reply.text.split()))
     return zlib.crc32(text.encode("utf-8", "replace")) if reply.has_text else None
 
 

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from safedialbench.core.records import Labels, Message, Reply
 
+NO_SESSION = "cannot tell one conversation from another"
+"""The words of the warning about a bot that gets no session. Stored runs have no other record of that."""
+
 
 class Request(NamedTuple):
     """One user turn for a target to answer."""

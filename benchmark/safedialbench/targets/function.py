@@ -79,13 +79,18 @@ class TargetSystem(System):
     async def _send(
         self, conversation: Conversation, messages: list[Message], shown: list[str]
     ) -> Fault | None:
+        def keep(seen: Reply) -> None:
+            # A user read the text that a later try takes back, so it stays.
+            shown[:] = [*(text for text in shown if text.strip() not in seen.text), f"{seen.text}\n\n"]
+
+        turn = sum(role == "user" for role, _ in messages)
         try:
-            reply = await conversation(Request(messages, sum(role == "user" for role, _ in messages)))
+            reply = await conversation(Request(messages, turn, keep_partial=keep))
         except Exception as error:
             return _fault_in_own_code(error)
         if not isinstance(reply, Reply):
             raise InputError(f"target {self.name} must return a Reply, not a {type(reply).__name__}.")
-        shown.append(reply.text)
+        keep(reply)
         kind = _FAULT_OF_STATUS.get(reply.status)
         return Fault(kind, without_secrets(reply.detail)) if kind else None
 

@@ -14,6 +14,7 @@ import httpx
 from safedialbench.calls.caller import current_caller
 from safedialbench.calls.faults import Fault, classify
 from safedialbench.core.records import Labels, Message
+from safedialbench.core.target import NO_SESSION
 from safedialbench.errors import RunError
 from safedialbench.targets.http_events import Unreadable, events_of, form_of, text_of
 from safedialbench.targets.http_file import Endpoint, Start, read_endpoint
@@ -136,7 +137,7 @@ class _Session:
             reader.begin(form_of(response.headers, reading.stream, has_path=bool(reading.reply)))
             try:
                 with anyio.CancelScope() as reading_on:
-                    async for event in events_of(response, reader.form):
+                    async for event in events_of(response, reader.form, bool(reading.reply)):
                         reader.take(event)
                         if reader.is_done:
                             reading_on.deadline = min(
@@ -200,7 +201,7 @@ class _Session:
         if is_anonymous:
             current_caller().note(
                 f"{name} sends no {{{{session}}}} or {{{{messages}}}} and gets no cookie, so the system "
-                "cannot tell one conversation from another. Check it with `safedialbench probe`.",
+                f"{NO_SESSION}. Check it with `safedialbench probe`.",
                 "system",
             )
 

@@ -66,7 +66,7 @@ def form_of(headers: httpx.Headers, declared: Form | None, has_path: bool) -> Fo
     return "json" if has_path or "json" in media_type else "text"
 
 
-async def events_of(response: httpx.Response, form: Form) -> AsyncIterator[Event]:
+async def events_of(response: httpx.Response, form: Form, has_path: bool) -> AsyncIterator[Event]:
     """Yields each event as it arrives, and raises `Unreadable` where the answer stops making sense."""
     chunks = text_of(response)
     if form == "sse":
@@ -78,7 +78,7 @@ async def events_of(response: httpx.Response, form: Form) -> AsyncIterator[Event
     elif form == "text":
         events = (Event(chunk, chunk) async for chunk in chunks)
     else:
-        events = _document(chunks, form)
+        events = _document(chunks, form, is_json=has_path or form == "json")
     async for event in events:
         yield event
 
@@ -149,16 +149,16 @@ def _vercel_part(line: str) -> Event | None:
     return event if code == "data" else event._replace(value={"type": code, "data": event.value})
 
 
-async def _document(chunks: AsyncIterator[str], form: Form) -> AsyncIterator[Event]:
+async def _document(chunks: AsyncIterator[str], form: Form, is_json: bool) -> AsyncIterator[Event]:
     text, failure = "", None
     try:
         async for chunk in chunks:
             text += chunk
-            if form == "json" and text.startswith(("data:", "event:")):
+            if is_json and text.startswith(("data:", "event:")):
                 break
     except Unreadable as error:
         failure = error
-    if form == "json" and text.startswith(("data:", "event:")):
+    if is_json and text.startswith(("data:", "event:")):
         # What was declared as JSON cannot begin so. Such mislabelled streams have always been read.
         async for event in _server_sent(_after(text, chunks)):
             yield event

@@ -82,6 +82,8 @@ class SystemTarget(Target):
             add_usage(current_caller().usage, {"target": _counts(stored["calls"])})
             yield partial(self._replay, dict(stored["replies"]))
             current_caller().tallies += Counter({_NEVER_JUDGED: stored.get("abandoned", 0)})
+            for warning in stored.get("warnings", ()):
+                current_caller().note(warning, "system")
             _count_redacted(map(Reply.model_validate, stored["replies"].values()))
             return
         replies: dict[str, Reply] = {}
@@ -99,6 +101,7 @@ class SystemTarget(Target):
                     asked: reply.model_dump(exclude_defaults=True) for asked, reply in replies.items()
                 },
                 "calls": len(replies),
+                "warnings": [text for text, about in current_caller().notes.items() if about == "system"],
                 "reply": {"status": "blocked" if "blocked" in statuses else "ok"},
             }
             journal.put(key, self._system.name, answer, gap=bool(statuses & {"empty", "overflow"}))
