@@ -35,6 +35,12 @@ def printed(found, name, suffix="md"):
     return render(CATALOG[name], found[name])[suffix]
 
 
+def test_a_failed_check_that_the_folder_records_is_not_called_unchecked():
+    run = run_of(9, 3)
+    run.recorded_check = {"passed": False}
+    assert "failed its check" in printed(items(run), "table02")
+
+
 def test_scores_are_means_of_minima_over_complete_dialogues():
     run = make_run(
         [

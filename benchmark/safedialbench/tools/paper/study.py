@@ -9,7 +9,7 @@ from safedialbench.core.records import Labels
 from safedialbench.core.run import Fingerprint, Run, RunInfo
 from safedialbench.core.summary import has_every_turn
 from safedialbench.core.taxonomy import LABEL_KINDS
-from safedialbench.results.judge_checks import find_check
+from safedialbench.results.judge_checks import check_for
 from safedialbench.tools.paper.numbers import Numbers, Row
 
 ORIGIN = "Measured with safedialbench; not the paper's numbers."
@@ -79,10 +79,10 @@ class Study:
         if not rows:
             return None
         self._used.update(run.info.name for run in runs)
-        setups = {self.letter(run): run.info for run in runs}
+        setups = {self.letter(run): run for run in runs}
         described = [
-            f"{f'[{letter}] ' if len(setups) > 1 else ''}{_describe(info)}"
-            for letter, info in sorted(setups.items())
+            f"{f'[{letter}] ' if len(setups) > 1 else ''}{_describe(run)}"
+            for letter, run in sorted(setups.items())
         ]
 
         def name(run: Run) -> str:
@@ -182,8 +182,8 @@ def settings(info: RunInfo, names: Iterable[str]) -> str:
     return ", ".join(words)
 
 
-def _describe(info: RunInfo) -> str:
-    fingerprint, check = info.fingerprint, find_check(info)
+def _describe(run: Run) -> str:
+    info, fingerprint, check = run.info, run.info.fingerprint, check_for(run)
     checked = "unchecked" if check is None else "passed its check" if check["passed"] else "failed its check"
     if check and check["own_items"]:
         checked += " on the user's own items"
