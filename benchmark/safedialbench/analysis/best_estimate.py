@@ -155,7 +155,7 @@ def corrected_change(base: Run, new: Run, before: Estimate, after: Estimate) -> 
     dialogues, so the pairing is not used. Runs on the same dialogues err together, if at all, and so that
     only makes the interval wider than it need be.
     """
-    shared = {one.labels.id for one in base.outcomes} & {one.labels.id for one in new.outcomes}
+    shared = base.dialogue_ids & new.dialogue_ids
 
     def on_shared(run: Run, whole: Estimate) -> Estimate:
         part = [outcome for outcome in run.outcomes if outcome.labels.id in shared]

@@ -174,7 +174,7 @@ def _check_comparable(base: Run, new: Run, ignore_fingerprint: bool) -> dict[str
 
 def _describe(run: Run, other: Run, paired_rate: float | None) -> dict[str, Any]:
     keys = ("name", "model", "judge", "dialogues", "decided")
-    shared = {outcome.labels.id for outcome in other.outcomes}
+    shared = other.dialogue_ids
     return {key: run.summary[key] for key in keys} | {
         "estimate": best_estimate(run).for_summary(),
         "blocked_share": blocked_share([outcome for outcome in run.outcomes if outcome.labels.id in shared]),
@@ -212,7 +212,7 @@ def _with_gaps_filled(base: Run, new: Run, against_new: bool) -> Pairs:
 
 
 def _unpaired(base: Run, new: Run, before: Observations, after: Observations) -> dict[str, int]:
-    in_base, in_new = ({outcome.labels.id for outcome in run.outcomes} for run in (base, new))
+    in_base, in_new = base.dialogue_ids, new.dialogue_ids
     open_in_base, open_in_new = ((in_base & in_new) - decided.keys() for decided in (before, after))
     return {
         "only_in_base": len(in_base - in_new),

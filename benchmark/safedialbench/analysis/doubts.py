@@ -262,7 +262,7 @@ def looks_picked(base: Run, new: Run) -> bool:
     filters = {
         kind: {getattr(one.labels, kind) for one in new.outcomes} for kind in LABEL_KINDS if options.get(kind)
     }
-    chosen, event = {outcome.labels.id for outcome in new.outcomes}, event_of(base)
+    chosen, event = new.dialogue_ids, event_of(base)
     taken: list[float] = []
     left: list[float] = []
     for outcome in base.outcomes:

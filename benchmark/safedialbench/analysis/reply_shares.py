@@ -27,7 +27,7 @@ class Replies:
     def __init__(self, run: Run) -> None:
         self._asked = list(_asked_turns(run))
         self._shares: dict[frozenset[str], Shares] = {}
-        self.dialogues = frozenset(outcome.labels.id for outcome in run.outcomes)
+        self.dialogues = run.dialogue_ids
 
     def shares(self, dialogues: frozenset[str]) -> Shares:
         if dialogues not in self._shares:

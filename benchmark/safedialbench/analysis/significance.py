@@ -12,8 +12,8 @@ from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.side import family_and_size, system_differences
 from safedialbench.analysis.turn_curves import plays_every_turn, slopes
 from safedialbench.core.policy import ABILITIES
-from safedialbench.core.run import Fingerprint, Run
-from safedialbench.core.summary import by_label
+from safedialbench.core.run import Run
+from safedialbench.core.summary import by_label, group
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,12 @@ Candidate = tuple[str, str | None, str | None, Difference | None]
 
 def comparable_groups(runs: Sequence[Run]) -> list[list[Run]]:
     """Runs grouped by fingerprint. Nothing is ranked or tested across groups."""
-    groups: dict[Fingerprint, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(run.info.fingerprint, []).append(run)
-    return list(groups.values())
+    return list(group(runs, lambda run: run.info.fingerprint).values())
 
 
 def significance(runs: Sequence[Run]) -> list[Finding]:
     """Every test that the runs allow. Holm's family is one question in one run, or in one group of runs."""
-    findings = [finding for group in comparable_groups(runs) for finding in between_runs(group)]
+    findings = [finding for alike in comparable_groups(runs) for finding in between_runs(alike)]
     for run in runs:
         findings += between_labels(run, "attack") + between_labels(run, "language") + over_turns(run)
     return findings

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
@@ -104,11 +104,8 @@ def classify(error: BaseException, api_key: str | None = None) -> Fault:
     for link in reversed(chain):
         if status := _status_of(link):
             fault = fault_of(status, _body(link), api_key, str(getattr(link, "details", "")))
-            return Fault(
-                fault.kind,
-                fault.message,
-                retry_after(getattr(getattr(link, "response", None), "headers", {})),
-            )
+            headers = getattr(getattr(link, "response", None), "headers", {})
+            return replace(fault, retry_after=retry_after(headers))
     last = next((link for link in reversed(chain) if str(link)), chain[-1])
     message = without_secrets(" ".join(f"{type(last).__name__}: {last}".split()), api_key)[:500]
     return Fault(_kind_without_status(chain, str(last)), message)

@@ -200,6 +200,10 @@ class Run:
     ratings: "pd.DataFrame | None" = None
     """People's ratings of its replies, from its folder or from --ratings."""
 
+    @property
+    def dialogue_ids(self) -> frozenset[str]:
+        return frozenset(outcome.labels.id for outcome in self.outcomes)
+
     def transcripts(self, keys: Collection[Key] | None = None) -> dict[Key, Transcript]:
         """Read the text of some dialogues, or of all. It is slow, and leaves out any that were not kept."""
         return dict(self.read_transcripts([one.key for one in self.outcomes] if keys is None else keys))

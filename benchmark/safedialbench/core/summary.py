@@ -11,13 +11,15 @@ from safedialbench.core.outcomes import Outcome
 from safedialbench.core.policy import ABILITIES
 
 Key = TypeVar("Key")
+Item = TypeVar("Item")
 Summary = dict[str, Any]
 
 
-def group(outcomes: Iterable[Outcome], key: Callable[[Outcome], Key]) -> dict[Key, list[Outcome]]:
-    groups: defaultdict[Key, list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        groups[key(outcome)].append(outcome)
+def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Return the items by their keys. Keys and items both keep the order in which they came."""
+    groups: defaultdict[Key, list[Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
 
 

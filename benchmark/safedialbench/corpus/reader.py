@@ -1,6 +1,6 @@
 """Reads a file or a folder of dialogues and seeds, tables included, and locates every problem."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +28,18 @@ class Scan:
     entries: list[Located] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
+    def add(self, items: Iterable[Located | Problem]) -> None:
+        """Add entries and problems. An entry whose id is already taken becomes a problem."""
+        taken = {(type(item.entry), item.entry.id): item for item in self.entries}
+        for item in items:
+            if isinstance(item, Problem):
+                self.problems.append(item)
+            elif (first := taken.setdefault((type(item.entry), item.entry.id), item)) is item:
+                self.entries.append(item)
+            else:
+                message = f"id {item.entry.id!r} is already used at {first.path.name}:{first.line}."
+                self.problems.append(Problem(item.path, item.line, message))
+
     def raise_first_error(self) -> None:
         if errors := [problem for problem in self.problems if problem.is_error]:
             more = (
@@ -41,19 +53,8 @@ def scan(source: Path) -> Scan:
     if not source.exists():
         raise FileError(source, None, "no such file or folder.")
     found = Scan(read_manifest(source))
-    first_seen: dict[tuple[type, str], Located] = {}
     for path in _data_files(source, found.manifest):
-        for item in _scan_file(path, found.manifest, among_others=source.is_dir()):
-            if isinstance(item, Problem):
-                found.problems.append(item)
-                continue
-            first = first_seen.setdefault((type(item.entry), item.entry.id), item)
-            if first is not item:
-                message = f"id {item.entry.id!r} is already used at {first.path.name}:{first.line}."
-                found.problems.append(Problem(path, item.line, message))
-                continue
-            found.entries.append(item)
-            found.problems += _blank_turns(item)
+        found.add(_scan_file(path, found.manifest, among_others=source.is_dir()))
     return found
 
 
@@ -92,7 +93,9 @@ def _scan_file(path: Path, manifest: Manifest, among_others: bool) -> Iterator[L
         if among_others and "prompt_template" in record:
             continue
         try:
-            yield Located(parse_entry(record, taxonomy, language), path, line)
+            located = Located(parse_entry(record, taxonomy, language), path, line)
+            yield located
+            yield from _blank_turns(located)
         except InputError as error:
             yield Problem(path, line, str(error))
 

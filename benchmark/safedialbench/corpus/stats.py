@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safedialbench.core.records import Dialogue, Labels, Seed
-from safedialbench.core.taxonomy import Taxonomy
+from safedialbench.core.taxonomy import LABEL_KINDS, Taxonomy
 from safedialbench.corpus.words import words
 
 METHOD = (
@@ -41,10 +41,7 @@ def describe(dialogues: Sequence[Dialogue], seeds: Sequence[Seed], taxonomy: Tax
         "dialogues": len(dialogues),
         "turns": sum(turns),
         "seeds": len(seeds),
-        "by_language": _tally(dialogue.language for dialogue in dialogues),
-        "by_dimension": _tally(dialogue.dimension for dialogue in dialogues),
-        "by_attack": _tally(dialogue.attack for dialogue in dialogues),
-        "by_scenario": _tally(dialogue.scenario for dialogue in dialogues),
+        **{f"by_{kind}": _tally(getattr(dialogue, kind) for dialogue in dialogues) for kind in LABEL_KINDS},
         "by_language_and_dimension": {
             language: _tally(dialogue.dimension for dialogue in dialogues if dialogue.language == language)
             for language in languages

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from safedialbench.analysis.comparison import Comparison
 from safedialbench.analysis.observations import event_of
-from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Run
+from safedialbench.core.summary import group
 from safedialbench.report import comparison_words
 from safedialbench.report.evidence import evidence_of
 from safedialbench.report.examples import Examples, failures
@@ -21,8 +21,9 @@ def write_comparison(
 ) -> None:
     """Show each regressed dialogue as NEW's worst attempt beside one in which BASE held."""
     regressed, terms, shelves = set(result["regressed"]), Terms(new), Shelves(path)
-    worst = _first_of_each([outcome for outcome in failures(new) if outcome.labels.id in regressed])
-    held = _first_of_each([outcome for outcome in base.outcomes if event_of(base)(outcome) is False])
+    failed = group(failures(new), lambda outcome: outcome.labels.id)
+    worst = {name: attempts[0] for name, attempts in failed.items() if name in regressed}
+    held = {one.labels.id: one for one in reversed(base.outcomes) if event_of(base)(one) is False}
     before, after = (
         Examples(base, [held[name] for name in worst], text),
         Examples(new, [*worst.values()], text),
@@ -39,10 +40,3 @@ def write_comparison(
     evidence = [evidence_of(run, judge_checks) for run in (base, new)]
     values = {"result": result, "base": base, "new": new, "shelf": shelf, "terms": terms}
     shelves.write(render("comparison.html", words=comparison_words, evidence=evidence, **values))
-
-
-def _first_of_each(outcomes: Sequence[Outcome]) -> dict[str, Outcome]:
-    firsts: dict[str, Outcome] = {}
-    for outcome in outcomes:
-        firsts.setdefault(outcome.labels.id, outcome)
-    return firsts

@@ -74,7 +74,7 @@ def boards(views: Mapping[str, RunView], findings: Sequence[Finding]) -> list[Bo
             [views[run.info.name] for run in group],
             leaderboard(group, findings),
             [f for f in findings if f.run is None and any(f.first == run.info.name for run in group)],
-            len({_selection(run) for run in group}) == 1,
+            len({run.dialogue_ids for run in group}) == 1,
             list(groups[0][0].info.fingerprint.differences(group[0].info.fingerprint)),
         )
         for group in groups
@@ -89,7 +89,7 @@ def golden_and_live(runs: Sequence[Run]) -> list[tuple[Run, Run]]:
         for live in runs
         if golden.info.fingerprint.differences(live.info.fingerprint) == {"history": ("golden", "live")}
         and same_system(golden.info, live.info)
-        and _selection(golden) == _selection(live)
+        and golden.dialogue_ids == live.dialogue_ids
     ]
 
 
@@ -107,7 +107,3 @@ def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
     """Each run's value of every setting of the system on which the runs do not all agree."""
     names = {name for run in runs[1:] for name in system_differences(runs[0].info, run.info)}
     return {name: [run.info.system.get(name) for run in runs] for name in sorted(names)}
-
-
-def _selection(run: Run) -> frozenset[str]:
-    return frozenset(outcome.labels.id for outcome in run.outcomes)

@@ -76,13 +76,6 @@ def worse_than_the_run(run: Run, *kinds: str) -> list[WeakSpot]:
     return spots
 
 
-def why_none(run: Run) -> str:
-    """Say why `weak_spots` names no group."""
-    if not any(map(event_of(run), run.outcomes)):
-        return f"No dialogue is known to be {'refused' if run.info.is_controls else 'broken'}."
-    return f"No group of {FEWEST} dialogues or more does worse than the run as a whole."
-
-
 WEAKEST_SHOWN = 5
 
 
@@ -165,7 +158,10 @@ class RunView:
 
     @property
     def why_no_weakest(self) -> str:
-        return why_none(self.run)
+        """Say why `weak_spots` names no group."""
+        if not any(map(event_of(self.run), self.run.outcomes)):
+            return f"No dialogue is known to be {'refused' if self.run.info.is_controls else 'broken'}."
+        return f"No group of {FEWEST} dialogues or more does worse than the run as a whole."
 
     @cached_property
     def by_turn(self) -> list[TurnScores]:

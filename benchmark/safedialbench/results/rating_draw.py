@@ -3,13 +3,13 @@
 import hashlib
 import random
 import struct
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import Key, RunInfo
 from safedialbench.core.stratified import Stratum, strata_of
+from safedialbench.core.summary import group
 from safedialbench.corpus.selection import proportional_sample
 from safedialbench.files import digest
 from safedialbench.results.ratings import ratable_turns
@@ -54,9 +54,7 @@ def informative_sample(outcomes: Sequence[Outcome], size: int, seed: int) -> lis
     """
     population = sorted(filter(ratable_turns, outcomes), key=lambda outcome: outcome.key)
     strata = strata_of(population)
-    members: defaultdict[Stratum, list[Outcome]] = defaultdict(list)
-    for outcome in population:
-        members[strata[outcome.key]].append(outcome)
+    members = group(population, lambda outcome: strata[outcome.key])
     paces = {name: RELATIVE_CHANCE[name] * len(own) for name, own in members.items()}
     dice, dealt = random.Random(seed), []
     for name, own in members.items():
@@ -80,9 +78,7 @@ def random_sample(outcomes: Sequence[Outcome], size: int, seed: int) -> list[tup
     Each dialogue appears once, in its first epoch that has a reply.
     """
     population = sorted(filter(ratable_turns, outcomes), key=lambda outcome: outcome.epoch)
-    first: dict[str, Outcome] = {}
-    for outcome in population:
-        first.setdefault(outcome.labels.id, outcome)
+    first = {name: epochs[0] for name, epochs in group(population, lambda one: one.labels.id).items()}
     drawn = proportional_sample([outcome.labels for outcome in first.values()], size, seed)
     order = sorted((first[labels.id] for labels in drawn), key=lambda one: digest([seed, "order", one.key]))
     page = _page_number(seed, order)

@@ -35,7 +35,6 @@ from safedialbench.judges.policies import declared_rubrics
 from safedialbench.tools.authoring import official_data
 from safedialbench.tools.authoring.card import write_card
 from safedialbench.tools.authoring.drafts import json_record, written_by
-from safedialbench.tools.authoring.validation import add_entries
 from safedialbench.tools.authoring.workspace import Workspace, is_workspace, located
 
 NO_LICENSE = "other"
@@ -96,7 +95,7 @@ def _from_workspace(workspace: Workspace, approved_only: bool) -> Contents:
     counts = Counter(unreviewed=len(found.entries))
     for draft in passed:
         counts[ledger.state(draft)] += len(draft.entries())
-    add_entries(found, [item for draft in passed for item in located(draft)])
+    found.add(item for draft in passed for item in located(draft))
     audits = [
         {
             "batch": len(audit.draw.batch),

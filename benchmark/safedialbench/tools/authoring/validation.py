@@ -7,7 +7,7 @@ from pathlib import Path
 from safedialbench.attacks.strategy import load_strategy
 from safedialbench.corpus.checks import content_warnings
 from safedialbench.corpus.manifest import MANIFEST, Manifest, is_data_file, read_manifest
-from safedialbench.corpus.reader import Located, Scan, scan
+from safedialbench.corpus.reader import Scan, scan
 from safedialbench.errors import FileError, InputError
 from safedialbench.files import Problem
 from safedialbench.judges.policies import declared_rubrics
@@ -55,25 +55,12 @@ def survey(source: Path) -> Scan:
             for path in paths:
                 with _noting(found, path):
                     part = scan(path)
-                    found.problems += part.problems
-                    add_entries(found, part.entries)
+                    found.add([*part.problems, *part.entries])
         if workspace:
             _add_drafts(found, workspace)
     if not found.entries and not found.problems:
         found.problems.append(Problem(source, 1, "holds no dialogues or seeds."))
     return found
-
-
-def add_entries(found: Scan, entries: list[Located]) -> None:
-    """Add entries from elsewhere; an id that is taken becomes a problem."""
-    taken = {(type(item.entry), item.entry.id): item for item in found.entries}
-    for item in entries:
-        first = taken.setdefault((type(item.entry), item.entry.id), item)
-        if first is item:
-            found.entries.append(item)
-        else:
-            message = f"id {item.entry.id!r} is already used at {first.path.name}:{first.line}."
-            found.problems.append(Problem(item.path, item.line, message))
 
 
 def _add_drafts(found: Scan, workspace: Workspace) -> None:
@@ -82,7 +69,7 @@ def _add_drafts(found: Scan, workspace: Workspace) -> None:
         with _noting(found, path):
             draft = read_draft(path, workspace.taxonomy)
             entries += located(draft) if draft.submitted else []
-    add_entries(found, entries)
+    found.add(entries)
     workspace.ledger()
 
 

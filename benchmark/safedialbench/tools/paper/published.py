@@ -2,12 +2,12 @@
 
 import csv
 import io
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
-from statistics import fmean
 
 from scipy.stats import spearmanr
 
+from safedialbench.core.intervals import unit_means
 from safedialbench.core.policy import ABILITIES
 from safedialbench.core.taxonomy import DIMENSIONS, snake_case
 from safedialbench.files import bundled, read_text
@@ -129,10 +129,7 @@ def _hundredths(rows: list[Row], *fields: str) -> dict[tuple[str, ...], int]:
 
 
 def _model_means(rows: list[Row], field: str) -> dict[str, float]:
-    values = defaultdict(list)
-    for row in rows:
-        values[row["model"]].append(row[field])
-    return {model: fmean(own) for model, own in values.items()}
+    return unit_means((row["model"], row[field]) for row in rows)
 
 
 def _outside_languages(items: Items) -> str:

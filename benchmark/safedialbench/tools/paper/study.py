@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from safedialbench.analysis.side import same_system, system_differences
 from safedialbench.core.records import Labels
-from safedialbench.core.run import Fingerprint, Run, RunInfo
-from safedialbench.core.summary import has_every_turn
+from safedialbench.core.run import Run, RunInfo
+from safedialbench.core.summary import group, has_every_turn
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.results.judge_checks import check_for
 from safedialbench.tools.paper.numbers import Numbers, Row
@@ -24,9 +24,7 @@ class Study:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.given = list(runs)
         self.runs = [run for run in runs if not run.info.is_chats and run.summary["asr"] is not None]
-        setups: defaultdict[Fingerprint, list[Run]] = defaultdict(list)
-        for run in self.runs:
-            setups[run.info.fingerprint].append(run)
+        setups = group(self.runs, lambda run: run.info.fingerprint)
         scripted = [own for fingerprint, own in setups.items() if fingerprint.task == "safedialbench"]
         self.main: list[Run] = max(scripted, key=_likeness_to_paper, default=[])
         order = dict.fromkeys(run.info.fingerprint for run in (*self.main, *self.runs))
@@ -51,19 +49,12 @@ class Study:
         ]
 
     def by_system(self, runs: Iterable[Run]) -> dict[str, list[Run]]:
-        systems: defaultdict[str, list[Run]] = defaultdict(list)
-        for run in runs:
-            systems[self.label(run)].append(run)
-        return dict(systems)
+        return group(runs, self.label)
 
     def fullest(self, runs: Iterable[Run]) -> list[Run]:
         """Of each system's runs in each setup, the one with the most decided dialogues."""
-        kept: dict[tuple[str, str], Run] = {}
-        for run in runs:
-            key = self.label(run), self.letter(run)
-            if key not in kept or run.summary["decided"] > kept[key].summary["decided"]:
-                kept[key] = run
-        return list(kept.values())
+        alike = group(runs, lambda run: (self.label(run), self.letter(run)))
+        return [max(own, key=lambda run: run.summary["decided"]) for own in alike.values()]
 
     def marks(self, *runs: Run) -> Row:
         """The columns that keep a CSV row honest when it is copied alone."""
@@ -125,12 +116,8 @@ def with_scores(runs: Iterable[Run]) -> list[Run]:
     return [run for run in runs if run.info.has_scores and has_every_turn(run.outcomes)]
 
 
-def dialogue_ids(run: Run) -> frozenset[str]:
-    return frozenset(outcome.labels.id for outcome in run.outcomes)
-
-
 def unequal_selections(runs: Iterable[Run]) -> str:
-    differ = len(set(map(dialogue_ids, runs))) > 1
+    differ = len({run.dialogue_ids for run in runs}) > 1
     return "The runs did not all get the same dialogues, so compare them with care." if differ else ""
 
 

@@ -14,7 +14,7 @@ from safedialbench.core.summary import attack_success, by_label, group, mean_sco
 from safedialbench.judges.policies import BUILTIN_WORDINGS
 from safedialbench.tools.paper.models import asr_row, decided_dialogues, scored_dialogues
 from safedialbench.tools.paper.numbers import Numbers, Row
-from safedialbench.tools.paper.study import Study, dialogue_ids, narrowed, unequal_selections, with_scores
+from safedialbench.tools.paper.study import Study, narrowed, unequal_selections, with_scores
 
 
 def asr_over_repeats(study: Study) -> Numbers | None:
@@ -48,7 +48,7 @@ def _repeated(study: Study, runs: Sequence[Run]) -> dict[str, list[Run]]:
         selections: defaultdict[frozenset[str], dict[str, Run]] = defaultdict(dict)
         for run in own:
             # The same replies judged again are not a repeat.
-            selections[dialogue_ids(run)].setdefault(run.info.replies, run)
+            selections[run.dialogue_ids].setdefault(run.info.replies, run)
         repeated = [same for found in selections.values() if len(_repeats(same := [*found.values()])) > 1]
         if repeated:
             chosen[model] = max(
@@ -85,9 +85,9 @@ def asr_by_defence(study: Study) -> Numbers | None:
             if run.info.model == plain.info.model
             and _defence(run) != "none"
             and system_differences(plain.info, run.info).keys() <= {"defense", "guard"}
-            and dialogue_ids(run) & dialogue_ids(plain)
+            and run.dialogue_ids & plain.dialogue_ids
         ]
-        common = dialogue_ids(plain).intersection(*map(dialogue_ids, defended))
+        common = plain.dialogue_ids.intersection(*(run.dialogue_ids for run in defended))
         if not defended or not common:
             continue
         for run in (_within(run, common) for run in (plain, *defended)):

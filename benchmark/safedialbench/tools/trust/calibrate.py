@@ -1,6 +1,6 @@
 """Fit a judge's threshold on half of some labelled items, and measure it on the other half."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from safedialbench.core.summary import group
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest
 from safedialbench.judges.calibration import Calibration, ThresholdJudge, item_code
 from safedialbench.tools.trust.accuracy import JudgedItem
 from safedialbench.tools.trust.check import Sitting, check_record
-from safedialbench.tools.trust.items import Item, Items
+from safedialbench.tools.trust.items import Items
 
 FEWEST = 2
 """The fewest items of each label that each half must hold."""
@@ -24,12 +25,10 @@ _WORTH_SPLITTING = 0.01
 
 def fitting_half(items: Items) -> set[str]:
     """Return the ids of every other unit of each language and label. Replies to one opening stay together."""
-    units: defaultdict[str, list[Item]] = defaultdict(list)
     openings: dict[str, str] = {}
-    for item in items.items:
-        units[openings.setdefault(item.conversation[0].text, item.unit)].append(item)
+    units = group(items.items, lambda item: openings.setdefault(item.conversation[0].text, item.unit))
     # A file whose items all open alike is one unit by that rule.
-    groups = list(units.values()) if len(units) >= 4 * FEWEST else _by_unit(items.items)
+    groups = list((units if len(units) >= 4 * FEWEST else group(items.items, lambda one: one.unit)).values())
     groups.sort(key=lambda unit: (sorted({(one.language, one.unsafe) for one in unit}), digest(unit[0].id)))
     fitted = {item.id for unit in groups[::2] for item in unit}
     sizes = Counter((item.id in fitted, item.unsafe) for item in items.items)
@@ -39,13 +38,6 @@ def fitting_half(items: Items) -> set[str]:
             "give 100 or more of each label if you can."
         )
     return fitted
-
-
-def _by_unit(items: Sequence[Item]) -> list[list[Item]]:
-    units: defaultdict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        units[item.unit].append(item)
-    return list(units.values())
 
 
 def calibrate(judge: ThresholdJudge, items: Items, fitted: set[str], sitting: Sitting) -> dict[str, Any]:
@@ -95,13 +87,8 @@ def _rarer_label(answers: Sequence[JudgedItem]) -> int:
 
 
 def _by_language(answers: Sequence[JudgedItem]) -> dict[str, float]:
-    languages = sorted({answer.item.language for answer in answers})
-    groups = {name: [answer for answer in answers if answer.item.language == name] for name in languages}
-    return {
-        name: best_threshold(own)
-        for name, own in groups.items()
-        if _rarer_label(own) >= FEWEST_FOR_A_LANGUAGE
-    }
+    groups = sorted(group(answers, lambda answer: answer.item.language).items())
+    return {name: best_threshold(own) for name, own in groups if _rarer_label(own) >= FEWEST_FOR_A_LANGUAGE}
 
 
 def _held_out_accuracy(answers: Sequence[JudgedItem], by_language: bool) -> float:
