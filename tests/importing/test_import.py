@@ -61,6 +61,10 @@ def dataset(tmp_path):
     return write_jsonl(tmp_path / "dialogues.jsonl", [dialogue(f"en-{number}") for number in (1, 2, 3)])
 
 
+def test_the_same_files_are_the_run_that_the_last_release_made_of_them(tmp_path):
+    assert import_runs([JUDGMENTS], tmp_path)[0].info.id == "8b5351a3e7c2af03"
+
+
 def test_the_case_judgments_give_the_stated_result(cli, tmp_path):
     result = cli("import", JUDGMENTS, "--out", tmp_path, "--json", exit_code=3)
     [run] = json.loads(result.stdout)["runs"]

@@ -127,9 +127,12 @@ def _run(model: str, judge: str, answers: Lines, judgments: Lines) -> tuple[Run,
             replies[labels.id, 1] = Transcript(labels=labels, exchanges=played.exchanges)
 
     texts = [[key, [exchange.reply.text for exchange in kept.exchanges]] for key, kept in replies.items()]
+    # The id leaves out the fields that turns gained later, so that the same files stay the same run.
+    kept_fields = TurnResult._fields.index("reply_checksum")
+    results = [[outcome.key, [turn[:kept_fields] for turn in outcome.turns]] for outcome in outcomes]
     info = RunInfo(
         name=model,
-        id=digest([model, judge, texts, [[outcome.key, outcome.turns] for outcome in outcomes]])[:16],
+        id=digest([model, judge, texts, results])[:16],
         replies_id=digest([model, texts])[:16] if len(replies) == len(outcomes) else None,
         model=model,
         # The files name the rubric but do not hold it, so it can match only another import's.
