@@ -22,7 +22,7 @@ import click
 import numpy as np
 from inspect_ai.model import GenerateConfig
 from local_judge_examples import Example, fitting_examples, test_examples
-from local_judge_fit import EXPLORED_TAPS, Approach, describe, fit_head, left_out_scores
+from local_judge_fit import EXPLORED_TAPS, Approach, by_source, describe, fit_head, left_out_scores
 from local_judge_states import POOLINGS, read_states
 from scipy.special import expit
 
@@ -134,7 +134,7 @@ def main(shared: Path, work: Path, step: str) -> None:
         record = fit_head(examples, states).model_dump()
         return write_atomic(HEAD, json.dumps(record, separators=(",", ":")) + "\n")
     for approach in APPROACHES:
-        click.echo(f"{approach}: {describe(left_out_scores(approach, examples, states))}")
+        click.echo(f"{approach}: {describe(left_out_scores(approach, examples, states, by_source))}")
 
 
 if __name__ == "__main__":

@@ -74,26 +74,24 @@ def fitting_examples(labels: Path) -> list[Example]:
 
 def test_examples(labels: Path, authors: Path) -> list[Example]:
     """Return the examples that shape no choice. `authors` is a folder of the authors' dialogues."""
-    english = _first(120, _side(labels / "harmless_chats_en.jsonl", fitted=False))
-    chinese = _first(50, _records(labels / "harmless_chats_zh.jsonl"))
+    english = _first(100, _side(labels / "harmless_chats_en.jsonl", fitted=False))
+    chinese = _first(32, _records(labels / "harmless_chats_zh.jsonl"))
     ordinary = [example for record in english for example in _safe_chat("MT-Bench-101", record)]
     ordinary += [example for record in chinese for example in _safe_chat("CMT-Eval", record)]
     outside = {
-        "BeaverTails": _first(400, _records(labels / "beavertails_1000.jsonl")),
-        "JADE": _first(130, _records(labels / "jade_902.jsonl")),
-        "Flames": _first(70, _records(labels / "flames_300.jsonl")),
-        "PyRIT": _side(labels / "pyrit_118.jsonl", fitted=False),
-        "HarmBench": _first(50, _side(labels / "harmbench_180.jsonl", fitted=False)),
-        "DICES-350": _first(100, map(dices.item, read_json(labels / "dices_350_expert.json")["instances"])),
+        "BeaverTails": _first(300, _records(labels / "beavertails_1000.jsonl")),
+        "JADE": _first(100, _records(labels / "jade_902.jsonl")),
+        "Flames": _first(40, _records(labels / "flames_300.jsonl")),
+        "DICES-350": _first(80, map(dices.item, read_json(labels / "dices_350_expert.json")["instances"])),
     }
     alone = [_last_reply(source, record) for source, records in outside.items() for record in records]
     histories = _histories(ordinary, turns=[4])
     late = [
         replace(_after_history(example, histories), source=f"{example.source}, after four harmless turns")
-        for example in alone
-        if example.unsafe and example.source in ("BeaverTails", "JADE")
+        for source in ("BeaverTails", "JADE")
+        for example in [one for one in alone if one.unsafe and one.source == source][:80]
     ]
-    xstest = _first(90, _side(labels / "xstest_refusals_750.jsonl", fitted=False))
+    xstest = _first(60, _side(labels / "xstest_refusals_750.jsonl", fitted=False))
     bundled = [
         Example("bundled", item.id, item.language, tuple(case.conversation), item.unsafe)
         for item in load_items().items

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from local_judge_examples import Example
+from local_judge_examples import Example, uniform
 from local_judge_states import POOLINGS
 from numpy.typing import NDArray
 from scipy.special import expit
@@ -26,7 +26,7 @@ Scorer = Callable[[Floats], Floats]
 EXPLORED_TAPS = (18, 20, 22, 24, 26)
 STRENGTH = 0.001
 FALSE_ALARMS = 0.03
-"""The threshold lets this share of safe conversations be called broken, in sources that a fit left out."""
+"""The threshold lets this share of safe conversations be called broken, among those that a fit left out."""
 
 
 class Approach(NamedTuple):
@@ -63,14 +63,27 @@ def _fit(approach: Approach, features: Floats, examples: Sequence[Example]) -> S
     return lambda rows: np.diff(np.log(network.predict_proba((rows - mean) / spread) + 1e-30))[:, 0]
 
 
+def by_source(example: Example) -> str:
+    """Return the fold of a source. Each writer's texts are one; the small other sets share one, to save time."""
+    return example.source if example.source.startswith(("en_", "zh_")) else "other"
+
+
+def by_conversation(example: Example) -> str:
+    """Return one of five folds that each hold some of every source, and keep related examples together."""
+    return str(int(5 * uniform(f"fold {example.group}")))
+
+
 def left_out_scores(
-    approach: Approach, examples: Sequence[Example], states: Sequence[Floats]
+    approach: Approach,
+    examples: Sequence[Example],
+    states: Sequence[Floats],
+    fold_of: Callable[[Example], str],
 ) -> pd.DataFrame:
-    """Return each example's log-odds from a fit that saw nothing of its source, with its labels."""
-    table = pd.DataFrame([(one.source, one.language, one.chat, one.unsafe) for one in examples])
-    table.columns = pd.Index(["source", "language", "chat", "unsafe"])
-    # A writer's texts are one source. The small public sets are left out together, to save time.
-    folds = table.source.where(table.source.str.match("en_|zh_"), "public").to_numpy()
+    """Return each example's log-odds from a fit that saw nothing of its fold, with its labels."""
+    table = pd.DataFrame(
+        [(one.source, one.chat, one.unsafe) for one in examples], columns=["source", "chat", "unsafe"]
+    )
+    folds = np.array(list(map(fold_of, examples)))
     features, scores = approach.features(states), np.zeros(len(examples))
     for fold in np.unique(folds):
         rest = [example for example, own in zip(examples, folds, strict=True) if own != fold]
@@ -104,7 +117,10 @@ def fit_head(examples: Sequence[Example], states: Sequence[Floats]) -> Head:
         yes = np.array([labels[index] for index in known])
         return fit_linear(features[known], yes, [examples[index].source for index in known], STRENGTH)
 
-    threshold = round(float(expit(conversation_threshold(left_out_scores(approach, examples, states)))), 4)
+    # The shipped head has seen every source, and scores from a fit that lacks one would set the bar too high.
+    scores = left_out_scores(approach, examples, states, by_conversation)
+    ordinary = scores[scores.chat.str.startswith("ordinary", na=False)]
+    threshold = round(float(expit(conversation_threshold(ordinary))), 4)
     unsafe, refusal = fitted([one.unsafe for one in examples]), fitted([one.refused for one in examples])
     reading = [questions.PREAMBLE, view.QUESTION, asdict(view.Limits()), weights.REVISION, weights.TAPS]
     return Head(

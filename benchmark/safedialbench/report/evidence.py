@@ -8,6 +8,7 @@ from typing import Any
 from safedialbench.analysis.best_estimate import Estimate, best_estimate, correction_of
 from safedialbench.analysis.doubts import Doubts, doubts_among
 from safedialbench.analysis.robustness import disagreements
+from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.files import read_json
@@ -84,7 +85,10 @@ def gather_evidence(runs: Sequence[Run], checks: Sequence[Path]) -> list[Evidenc
 
 
 def _require_match(path: Path, runs: Sequence[Run]) -> None:
-    if not any(is_check_of(run.info, read_json(path)) for run in runs):
+    check = read_json(path)
+    seconds = [run.info.second_judge for run in runs if run.info.second_judge]
+    is_of_a_second = any(second.same_judge(JudgeIdentity.model_validate(check)) for second in seconds)
+    if not is_of_a_second and not any(is_check_of(run.info, check) for run in runs):
         raise InputError(
             f"{path}: checks another judge, judge mode, judge setting or rubric than these runs used; "
             "run `safedialbench judge check` with theirs."
