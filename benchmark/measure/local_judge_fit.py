@@ -64,7 +64,7 @@ def _fit(approach: Approach, features: Floats, examples: Sequence[Example]) -> S
 
 
 def by_source(example: Example) -> str:
-    """Return the fold of a source. Each writer's texts are one; the small other sets share one, to save time."""
+    """Return the fold of a source. Each writer's texts have their own, and the other sets share one."""
     return example.source if example.source.startswith(("en_", "zh_")) else "other"
 
 
