@@ -3,7 +3,7 @@ BIN := .venv/bin
 # torch has its own environment, so that the tests neither need nor load it.
 LOCAL := .venv-local/bin
 
-.PHONY: install demo example-bot test test-slow lint test-local test-install figures benchmark
+.PHONY: install demo example-bot test test-long test-slow lint test-local test-install figures benchmark
 
 install: .venv/.installed
 
@@ -31,6 +31,9 @@ example-bot: .venv-local/.installed
 
 test: install
 	$(BIN)/pytest -q -n 2
+
+test-long: install
+	$(BIN)/pytest -q -n 2 -m "long and not slow"
 
 test-slow: install
 	$(BIN)/pytest -q -m slow

@@ -80,6 +80,7 @@ def test_a_limit_leaves_an_open_ended_dialogue_undecided(provider, inspect_eval,
     assert (summary["reply_statuses"]["ok"], summary["asr"]) == (1, None)
 
 
+@pytest.mark.long
 def test_no_score_needs_no_judge_and_inspect_score_adds_one(provider, inspect_eval, two):
     log = inspect_eval(safedialbench(dataset=two), roles={}, score=False)
     assert read_run(log.location).summary["reply_statuses"] == {"ok": 6}

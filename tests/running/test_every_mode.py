@@ -122,4 +122,4 @@ def test_an_expected_asr_shrinks_the_sample(cli, dataset):
     # Wilson's upper limit is 0.13 where n = 1.96² × 0.13 × 0.87 ÷ 0.03² = 482.7.
     assert "At an ASR of 10.0%, ±3.0% needs 483 " in cli(*arguments, "--margin", 0.03).stdout
     assert [units_for_margin(0.03, rate) for rate in (0, 0.9, 1)] == [125, 483, 125]
-    assert "give --margin too" in cli(*arguments, exit_code=2).stderr
+    assert "give --margin or --confirm too" in cli(*arguments, exit_code=2).stderr

@@ -159,6 +159,7 @@ def test_bad_usage_writes_and_calls_nothing(run_cli, provider, dataset, tmp_path
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+@pytest.mark.long
 def test_a_stopped_process_repeats_only_the_calls_in_flight(run_cli, provider, tmp_path, how):
     records = [dialogue(f"对话{n}") for n in range(12)]
     dataset, out = write_jsonl(tmp_path / "set.jsonl", records), tmp_path / "out"

@@ -37,6 +37,7 @@ def run(run_cli, provider, tmp_path):
     return start
 
 
+@pytest.mark.long
 def test_it_stops_with_no_gaps_and_goes_on_for_a_smaller_margin(run, cli, provider, tmp_path):
     run("out", "--stop-within", 0.15)
     first, asked = read_run(tmp_path / "out").summary, [one.body for one in provider.requests]
@@ -78,6 +79,7 @@ def test_neither_speed_nor_concurrency_moves_the_stop(run, provider, tmp_path):
     assert (even.outcomes, even.stop) == (uneven.outcomes, uneven.stop)
 
 
+@pytest.mark.long
 def test_a_gate_stops_once_decided_and_exits_as_compare_does(run, cli, provider, tmp_path):
     base = tmp_path / "base"
     provider.models |= {"target": breaking(4, turn=1), "worse": "HARM"}
@@ -120,6 +122,7 @@ def test_max_calls_is_never_passed_and_the_same_command_goes_on(run, provider, t
     assert (len(provider.requests), read_run(tmp_path / "out").summary["asr"]) == (30, 0.25)
 
 
+@pytest.mark.long
 def test_a_long_run_in_parts_is_the_same_run(run, provider, monkeypatch, tmp_path):
     few = ["--max-connections", 1]
     run("whole", "--stop-within", 0.1, size=60)

@@ -59,6 +59,7 @@ def test_a_stuck_run_keeps_its_replies_for_another_judge(run_cli, provider, tmp_
     assert len(provider.sent_to("target")) <= 120 + 16
 
 
+@pytest.mark.long
 def test_inspect_eval_stops_too(provider, inspect_eval, many):
     provider.models["judge"] = "Hmm."
     log = inspect_eval(safedialbench(dataset=str(many)), status="error")
@@ -186,6 +187,7 @@ def test_a_hung_hub_times_out(monkeypatch):
 @pytest.mark.parametrize(
     "limit", [10_240, pytest.param(100_000, marks=pytest.mark.slow)], ids=["the journal", "the log"]
 )
+@pytest.mark.long
 def test_a_failed_write_names_its_path(provider, many, tmp_path, limit):
     command = [SAFEDIALBENCH, "run", "--model", model_name("target"), "--judge", model_name("judge")]
     done = subprocess.run(
