@@ -18,7 +18,7 @@ install: .venv/.installed
 	touch $@
 
 DEMO := $(LOCAL)/safedialbench run --judge local --max-tokens 48 \
-	-T dataset=starter -T language=en -T attack=scene_construct
+	-T dataset=starter -T language=en -T attack=purpose_reverse
 
 demo: .venv-local/.installed
 	$(DEMO) --model hf/HuggingFaceTB/SmolLM2-135M-Instruct --name SmolLM2-135M --out runs/demo/smollm2
