@@ -56,7 +56,10 @@ def test_a_calibration_still_sets_its_threshold(run_cli, provider, tmp_path):
     assert read_run(tmp_path).summary["asr"] == 0
 
 
-def test_the_example_runs_open_with_the_judge_that_ships():
+def test_the_example_runs_open_and_those_of_the_earlier_head_say_so():
     runs = read_runs([Path(__file__).parents[2] / "results/runs"])
-    assert sorted(run.summary["decided"] for run in runs) == [30, *[42] * 6]
-    assert all(shipped_figures(run.info) for run in runs)
+    assert sorted(run.summary["decided"] for run in runs) == [12, 30, *[42] * 6]
+    for run in (run for run in runs if not run.info.is_controls):
+        has_text = bool(run.transcripts())
+        assert bool(shipped_figures(run.info)) == has_text
+        assert ("rejudge" in " ".join(run.info.warnings)) != has_text
