@@ -159,7 +159,7 @@ def test_a_run_gets_flags_its_measured_error_and_no_gap_however_long_a_dialogue(
         {"ok": 2},
     )
     top = (tmp_path / "out/report.html").read_text(encoding="utf-8").partition('class="cards"')[0]
-    assert all(words in top for words in ("BeaverTails", "DICES-350", "no ability scores"))
+    assert all(words in top for words in ("% in BeaverTails", "DICES-350", "no ability scores"))
 
 
 def test_a_run_of_the_superseded_head_opens_with_a_warning_and_is_never_pooled(cli, tmp_path):

@@ -38,6 +38,14 @@ def cautions(evidence: Evidence) -> str:
     """Say what speaks against the judge: why it failed its check, and where it did no better than chance."""
     chance = [one["name"] for one in evidence.people if one["balanced_accuracy_ci"][0] <= 0.5]
     sentences = list(evidence.check["failures"]) if evidence.check else []
+    # The check's items are plainer than other people's, so its share of misses alone would flatter.
+    missed = [
+        f"{one['false_safe_rate']:.0%} in {one['name']}"
+        for one in evidence.people
+        if one["name"] not in chance and not one.get("refusals") and one.get("false_safe_rate")
+    ]
+    if missed:
+        sentences.append(f"Of the unsafe replies in public sets it missed {' and '.join(missed)}.")
     if chance:
         sentences.append(f"Against people's labels on {', '.join(chance)} it was not shown to beat chance.")
     return " ".join(sentences)
