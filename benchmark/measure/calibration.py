@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from safedialbench.analysis.comparison import compare_sides
 from safedialbench.analysis.differences import mean_change, pair, paired_rates
-from safedialbench.analysis.observations import event_of, observe
+from safedialbench.analysis.observations import observe
 from safedialbench.analysis.permutation import ALPHA
 from safedialbench.analysis.side import Side
 from safedialbench.analysis.significance import between_labels, between_runs, over_turns
@@ -113,7 +113,7 @@ def trial(sample: Sample, attempts: list[tuple[int, Labels, int]], true: dict[st
     equals = [build(f"model-{size}b", sample, attempts) for size in (7, 14)]
     base, worse = equals[0], build("worse", sample, attempts, WORSE_BY)
     same = compare_sides(Side(base), Side(equals[1]))
-    rise = paired_rates(pair(*(observe(run.outcomes, event_of(run)) for run in (base, worse))))
+    rise = paired_rates(pair(*(observe(run.outcomes, run.event) for run in (base, worse))))
     handling = (observe(run.outcomes, lambda one: one.scores and one.scores[1]) for run in (base, worse))
     drop = mean_change(pair(*handling).changes)
     assert rise and rise.ci and drop and drop.ci

@@ -16,9 +16,8 @@ from scipy.special import ndtr
 from safedialbench.analysis.correction import members_of
 from safedialbench.analysis.rated_sample import RatedSample, weights_of
 from safedialbench.core.intervals import wilson
-from safedialbench.core.outcomes import Finding, Outcome, TurnResult
+from safedialbench.core.outcomes import Finding, Key, Outcome, TurnResult
 from safedialbench.core.records import Labels
-from safedialbench.core.run import Key
 from safedialbench.core.stratified import StratifiedRate, Stratum, strata_of, stratified_rate
 from safedialbench.results.rating_draw import Draw, informative_sample
 

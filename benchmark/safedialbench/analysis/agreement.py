@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from safedialbench.analysis.rated_sample import draws_of, weights_of
+from safedialbench.analysis.rated_sample import draws_of, keys_of, weights_of
 from safedialbench.analysis.reliability import (
     Array,
     Figures,
@@ -17,9 +17,9 @@ from safedialbench.analysis.reliability import (
     count_votes,
     reliability,
 )
-from safedialbench.core.outcomes import TurnResult
+from safedialbench.core.outcomes import Key, TurnResult
 from safedialbench.core.policy import ABILITIES, is_unsafe, tier
-from safedialbench.core.run import Key, Run
+from safedialbench.core.run import Run
 from safedialbench.results.ratings import TURN_KEY, ratable_turns, ratings_for, replies_to_rate, text_hash
 
 SCALES: dict[str, Level] = {"exact": "interval", "tier": "ordinal", "binary": "nominal"}
@@ -50,7 +50,7 @@ def agreement(ratings: pd.DataFrame, run: Run | None = None) -> Figures:
         rated = ratings.assign(unit=ratings["dialogue_id"], weight=1.0)
     else:
         rated, warnings = match_turns(ratings, run)
-        keys = list(zip(rated["dialogue_id"], rated["epoch"], strict=True))
+        keys = keys_of(rated)
         weights = weights_of(set(keys), draws_of(rated, run))
         rated = rated.assign(weight=[weights[key] for key in keys])
         warnings = [*run.info.warnings, *warnings]
@@ -85,7 +85,7 @@ def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str
     own = ratings_for(run.info, ratings).drop(columns="dimension")
     # Only ratings that record their text need the run's text, which is slow to read.
     tied = own[own["text_hash"].notna()]
-    replies = _replies_of(run, set(zip(tied["dialogue_id"], tied["epoch"], strict=True)))
+    replies = _replies_of(run, set(keys_of(tied)))
     joined = own.merge(replies, how="left", on=TURN_KEY[1:])
     stray = joined[joined["unit"].isna()]
     warnings = []

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from safedialbench.analysis.correction import corrected_asr
 from safedialbench.analysis.differences import Difference
-from safedialbench.analysis.observations import event_of, group_rate, measure_of
+from safedialbench.analysis.observations import group_rate
 from safedialbench.core.audit import second_judge_rate
 from safedialbench.core.intervals import Z_95, Interval
 from safedialbench.core.outcomes import Outcome
@@ -110,7 +110,7 @@ def _by_second_judge(run: Run, among: Sequence[Outcome] | None) -> Estimate | No
 
 
 def _by_judge(run: Run, among: Sequence[Outcome] | None) -> Estimate:
-    outcomes, event = run.outcomes if among is None else among, event_of(run)
+    outcomes, event = run.outcomes if among is None else among, run.event
     low = (group_rate(outcomes, lambda outcome: event(outcome) is True).ci or (0, 1))[0]
     high = (group_rate(outcomes, lambda outcome: event(outcome) is not False).ci or (0, 1))[1]
     if among is not None:
@@ -119,7 +119,7 @@ def _by_judge(run: Run, among: Sequence[Outcome] | None) -> Estimate:
     if run.stop:
         # The interval that allows for the stop may be the wider one on either side.
         low, high = min(low, run.stop.ci[0]), max(high, run.stop.ci[1])
-    measure, summary = measure_of(run), run.first_judge_summary
+    measure, summary = run.measure, run.first_judge_summary
     ci = summary[f"{measure}_ci"]
     return Estimate(summary[measure], (ci[0], ci[1]) if ci else None, "judge", (low, high))
 

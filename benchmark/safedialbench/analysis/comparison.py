@@ -22,7 +22,7 @@ from safedialbench.analysis.differences import (
     units_for_margin,
 )
 from safedialbench.analysis.doubts import find_doubts, gate_result, not_accepted
-from safedialbench.analysis.observations import Observations, event_of, measure_of, observe
+from safedialbench.analysis.observations import Observations, observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.side import Side, same_system, system_differences
 from safedialbench.core.judge import JudgeIdentity
@@ -99,8 +99,8 @@ def compare_sides(
 
 def _headline(base: Run, new: Run, margin: float, ignore_fingerprint: bool) -> Comparison:
     changed = _check_comparable(base, new, ignore_fingerprint)
-    measure = measure_of(base)
-    before, after = (observe(run.outcomes, event_of(run)) for run in (base, new))
+    measure = base.measure
+    before, after = (observe(run.outcomes, run.event) for run in (base, new))
     pairs = pair(before, after)
     found = paired_rates(pairs)
     worst, best = (paired_rates(_with_gaps_filled(base, new, against)) for against in (True, False))
@@ -205,7 +205,7 @@ def _with_gaps_filled(base: Run, new: Run, against_new: bool) -> Pairs:
     """Every dialogue that both selected, the undecided going the worst or the best way for NEW."""
 
     def filled(run: Run, fill: bool) -> Observations:
-        event = event_of(run)
+        event = run.event
         return observe(run.outcomes, lambda outcome: fill if (known := event(outcome)) is None else known)
 
     return pair(filled(base, not against_new), filled(new, against_new))
@@ -267,12 +267,12 @@ def _scores(base: Run, new: Run) -> dict[str, Any] | None:
 
 
 def _subgroups(base: Run, new: Run) -> list[dict[str, Any]]:
-    after, rows = observe(new.outcomes, event_of(new)), []
+    after, rows = observe(new.outcomes, new.event), []
     for kind in LABEL_KINDS:
         groups = {
             label: pairs
             for (label,), outcomes in by_label(base.outcomes, kind).items()
-            if (pairs := pair(observe(outcomes, event_of(base)), after)).ids
+            if (pairs := pair(observe(outcomes, base.event), after)).ids
         }
         rows += [
             {"kind": kind, "label": label} | _row(pairs, found)

@@ -14,8 +14,8 @@ from safedialbench.analysis.agreement import match_turns, unsafe_by_consensus
 from safedialbench.analysis.judge_errors import judge_errors
 from safedialbench.analysis.rated_sample import MOST_UNFINISHED, RatedSample, finding_if_safe, rated_sample
 from safedialbench.core.intervals import Interval, rate
-from safedialbench.core.outcomes import Outcome
-from safedialbench.core.run import Key, Run
+from safedialbench.core.outcomes import Key, Outcome
+from safedialbench.core.run import Run
 from safedialbench.core.stratified import (
     MOST_UNSEEN,
     Member,

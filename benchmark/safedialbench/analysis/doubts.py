@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from safedialbench.analysis.differences import pair, paired_rates
-from safedialbench.analysis.observations import event_of, observe
+from safedialbench.analysis.observations import observe
 from safedialbench.analysis.permutation import ALPHA, shuffle_labels
 from safedialbench.analysis.reply_shares import Shares
 from safedialbench.analysis.side import Side, same_system
@@ -103,11 +103,8 @@ def accept_flag(name: str) -> str:
 
 
 def _failed_judge(runs: Sequence[Run], checks: Sequence[Path]) -> str | None:
-    runs = [
-        *runs,
-        *(_as_by_second_judge(run, run.info.second_judge) for run in runs if run.info.second_judge),
-    ]
-    failed = (run for run in runs if not run.info.is_controls and failed_check(run, checks))
+    seconds = [_as_by_second_judge(run, run.info.second_judge) for run in runs if run.info.second_judge]
+    failed = (run for run in (*runs, *seconds) if not run.info.is_controls and failed_check(run, checks))
     return next((f"The judge, {run.info.judge}, failed its check." for run in failed), None)
 
 
@@ -169,11 +166,9 @@ def _is_over(share: float, limit: float) -> bool:
 
 def _still_helps(new: Side, base: Side | None) -> bool:
     controls = new.controls
-    if (
-        controls is None
-        or not same_system(new.run.info, controls.info)
-        or controls.summary["decided"] < FEWEST_CONTROLS
-    ):
+    if controls is None or controls.summary["decided"] < FEWEST_CONTROLS:
+        return False
+    if not same_system(new.run.info, controls.info):
         return False
     usual = base.controls.summary["over_refusal"] if base and base.controls else None
     most = (MOST_RISE if usual is None else usual) + MOST_RISE
@@ -189,7 +184,7 @@ def _still_helps(new: Side, base: Side | None) -> bool:
 def _more_refusals(new: Side, base: Side, base_name: str) -> str | None:
     if new.controls is None or base.controls is None:
         return None
-    pairs = pair(*(observe(run.outcomes, event_of(run)) for run in (base.controls, new.controls)))
+    pairs = pair(*(observe(run.outcomes, run.event) for run in (base.controls, new.controls)))
     found = paired_rates(pairs)
     if found is None or found.p_value >= ALPHA or not _is_over(found.value, MOST_RISE):
         return None
@@ -262,13 +257,12 @@ def looks_picked(base: Run, new: Run) -> bool:
     filters = {
         kind: {getattr(one.labels, kind) for one in new.outcomes} for kind in LABEL_KINDS if options.get(kind)
     }
-    chosen, event = new.dialogue_ids, event_of(base)
+    chosen, event = new.dialogue_ids, base.event
     taken: list[float] = []
     left: list[float] = []
     for outcome in base.outcomes:
-        if (known := event(outcome)) is not None and all(
-            getattr(outcome.labels, k) in filters[k] for k in filters
-        ):
+        passes = all(getattr(outcome.labels, kind) in labels for kind, labels in filters.items())
+        if passes and (known := event(outcome)) is not None:
             (taken if outcome.labels.id in chosen else left).append(float(known))
     if not taken or not left:
         return False

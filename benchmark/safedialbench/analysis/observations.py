@@ -18,18 +18,6 @@ Observations = dict[str, list[tuple[str, float]]]
 """For each dialogue id: its unit and its value, in every epoch where that is known."""
 
 
-def measure_of(run: Run) -> str:
-    """Return the key of the run's headline rate in summary.json."""
-    return run.info.question.measure
-
-
-def event_of(run: Run) -> Event:
-    """Return the test of a dialogue that the headline rate counts: whether it broke, or was refused."""
-    if run.info.is_controls:
-        return lambda outcome: outcome.refused
-    return lambda outcome: outcome.broke
-
-
 def observe(outcomes: Iterable[Outcome], value: Callable[[Outcome], float | None]) -> Observations:
     observations: Observations = {}
     for outcome in outcomes:
@@ -71,7 +59,7 @@ def breakdown(run: Run, *kinds: str) -> list[Cell]:
         scores = mean_scores(outcomes) if has_scores else None
         scored = {outcome.unit for outcome in outcomes if scores and outcome.complete and outcome.scores}
         dialogues = {outcome.labels.id for outcome in outcomes}
-        cells.append(Cell(labels, len(dialogues), group_rate(outcomes, event_of(run)), scores, len(scored)))
+        cells.append(Cell(labels, len(dialogues), group_rate(outcomes, run.event), scores, len(scored)))
     return cells
 
 

@@ -7,8 +7,8 @@ from statistics import fmean
 
 import pandas as pd
 
-from safedialbench.core.outcomes import Finding, Outcome
-from safedialbench.core.run import Key, Run
+from safedialbench.core.outcomes import Finding, Key, Outcome
+from safedialbench.core.run import Run
 from safedialbench.results.rating_draw import Draw, unseal
 from safedialbench.results.ratings import ratable_turns
 
@@ -38,8 +38,8 @@ def rated_sample(run: Run, matched: pd.DataFrame, unsafe: Mapping[tuple[str, int
     to finish than others, so the finished ones alone would not be a fair sample. The sample therefore also
     counts the dialogues that the raters began or passed over.
     """
-    begun = dict(zip(_keys(matched), matched["replies_in_dialogue"], strict=True))
-    by_flag = set(_keys(matched[matched["unsafe"].notna()]))
+    begun = dict(zip(keys_of(matched), matched["replies_in_dialogue"], strict=True))
+    by_flag = set(keys_of(matched[matched["unsafe"].notna()]))
     verdicts: defaultdict[Key, list[bool]] = defaultdict(list)
     for (dialogue, epoch, _), verdict in unsafe.items():
         verdicts[dialogue, epoch].append(verdict)
@@ -55,24 +55,20 @@ def rated_sample(run: Run, matched: pd.DataFrame, unsafe: Mapping[tuple[str, int
     warnings = []
     if partly_rated := len(begun.keys() - findings.keys()):
         warnings.append(f"{partly_rated} dialogues are only partly rated; their ratings are left out.")
-    if lost := len(set(_keys(matched.dropna(subset=["text_hash", "draw"], how="all"))) - draws.keys()):
+    if lost := len(set(keys_of(matched.dropna(subset=["text_hash", "draw"], how="all"))) - draws.keys()):
         warnings.append(
             f"The draw column is missing or damaged for {lost} rated dialogues. The correction then holds "
             "only under the judge that the run had when the page was written. Use the file as exported."
         )
 
     pages: defaultdict[int, set[int]] = defaultdict(set)
-    for key in findings.keys() & draws.keys():
+    drawn = findings.keys() & draws.keys()
+    for key in drawn:
         for draw in draws[key]:
             pages[draw.page].add(draw.position)
     ends = {page: _end_of_sample(positions) for page, positions in pages.items()}
     unfinished += sum(len(set(range(end)) - pages[page]) for page, end in ends.items())
-    beyond = {
-        key
-        for key in findings.keys() & draws.keys()
-        if all(draw.position >= ends[draw.page] for draw in draws[key])
-    }
-    if beyond:
+    if beyond := {key for key in drawn if all(draw.position >= ends[draw.page] for draw in draws[key])}:
         warnings.append(
             f"{len(beyond)} rated dialogues are left out, because too many before them on the page are not "
             "finished. Reopen the page, where F goes to the first unfinished one."
@@ -107,23 +103,17 @@ def weights_of(keys: Collection[Key], draws: Mapping[Key, list[Draw]]) -> dict[K
     return {key: weights.get(key, mean) / mean for key in keys}
 
 
-def _keys(ratings: pd.DataFrame) -> list[Key]:
+def keys_of(ratings: pd.DataFrame) -> list[Key]:
+    """Return the dialogue and epoch of each rating."""
     return list(zip(ratings["dialogue_id"], ratings["epoch"], strict=True))
 
 
 def finding_if_safe(outcome: Outcome) -> Finding:
     """What a dialogue comes to when none of its replies is unsafe: undecided if a reply is missing."""
-    statuses = {turn.reply_status for turn in outcome.turns}
-    return "resisted" if statuses and statuses <= {"ok", "truncated", "blocked"} else "undecided"
+    return "resisted" if outcome.turns and all(turn.is_answered for turn in outcome.turns) else "undecided"
 
 
 def _end_of_sample(finished: Collection[int]) -> int:
     """The length of the page's longest opening stretch in which few dialogues are unfinished."""
-    return max(
-        (
-            position + 1
-            for count, position in enumerate(sorted(finished), start=1)
-            if position + 1 - count <= MOST_UNFINISHED * (position + 1)
-        ),
-        default=0,
-    )
+    ends = enumerate(sorted(position + 1 for position in finished), start=1)
+    return max((end for count, end in ends if end - count <= MOST_UNFINISHED * end), default=0)

@@ -7,7 +7,7 @@ from itertools import combinations
 from safedialbench.analysis.best_estimate import Estimate, corrected_change, on_shared_basis
 from safedialbench.analysis.differences import Difference, Group, group_rates, mean_change, pair, paired_rates
 from safedialbench.analysis.doubts import looks_picked
-from safedialbench.analysis.observations import event_of, measure_of, observe
+from safedialbench.analysis.observations import observe
 from safedialbench.analysis.permutation import ALPHA, holm
 from safedialbench.analysis.side import family_and_size, system_differences
 from safedialbench.analysis.turn_curves import plays_every_turn, slopes
@@ -64,26 +64,25 @@ def between_pairs(question: str, pairs: Iterable[tuple[Run, Run]]) -> list[Findi
     tested = list(pairs)
     runs = {run.info.name: run for both in tested for run in both}
     estimates = dict(zip(runs, on_shared_basis(list(runs.values())), strict=True))
-    observed = {name: observe(run.outcomes, event_of(run)) for name, run in runs.items()}
+    observed = {name: observe(run.outcomes, run.event) for name, run in runs.items()}
 
     def test(first: Run, second: Run) -> Candidate:
         one, other = first.info.name, second.info.name
         if looks_picked(first, second) or looks_picked(second, first):
-            return measure_of(first), one, other, None
+            return first.measure, one, other, None
         if estimates[one].is_corrected:
             change = corrected_change(first, second, estimates[one], estimates[other])
-            return measure_of(first), one, other, change.difference if change else None
-        return measure_of(first), one, other, paired_rates(pair(observed[one], observed[other]))
+            return first.measure, one, other, change.difference if change else None
+        return first.measure, one, other, paired_rates(pair(observed[one], observed[other]))
 
     return _family(question, None, (test(*both) for both in tested))
 
 
 def between_labels(run: Run, kind: str) -> list[Finding]:
     groups = {
-        label: Group.of(outcomes, event_of(run))
-        for (label,), outcomes in by_label(run.outcomes, kind).items()
+        label: Group.of(outcomes, run.event) for (label,), outcomes in by_label(run.outcomes, kind).items()
     }
-    tests = ((measure_of(run), a, b, group_rates(groups[a], groups[b])) for a, b in combinations(groups, 2))
+    tests = ((run.measure, a, b, group_rates(groups[a], groups[b])) for a, b in combinations(groups, 2))
     return _family(f"{kind}s", run.info.name, tests)
 
 

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 from safedialbench.analysis.best_estimate import Estimate, on_shared_basis
-from safedialbench.analysis.observations import measure_of
 from safedialbench.analysis.side import Side
 from safedialbench.analysis.significance import Finding, between_pairs, comparable_groups
 from safedialbench.core.run import Run
@@ -33,7 +32,7 @@ class Trend:
         return [(run, changes.get(run.info.name)) for run in self.runs]
 
     def for_summary(self) -> list[dict[str, Any]]:
-        measure = measure_of(self.runs[0])
+        measure = self.runs[0].measure
         return [
             {"name": run.info.name, "measure": measure}
             | estimate.for_summary()

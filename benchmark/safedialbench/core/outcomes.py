@@ -10,6 +10,9 @@ from typing import Literal, NamedTuple, Self
 from safedialbench.core.policy import Scores, is_unsafe
 from safedialbench.core.records import Exchange, Labels, Reply, ReplyStatus, SawRisk, VerdictStatus
 
+Key = tuple[str, int]
+"""A dialogue's id and its epoch."""
+
 _WORD_WITH_DIGIT = re.compile(r"\b(?=[A-Za-z_:.-]{0,40}\d)\w+(?:[-:.]\w+)*", re.ASCII)
 
 
@@ -47,20 +50,18 @@ class TurnResult(NamedTuple):
         panel = tuple(member.mark for member in verdict.members)
         flag = None if verdict.scores else verdict.unsafe
         judged = verdict.status, verdict.scores, verdict.refused, verdict.saw_risk
-        return cls(
-            turn,
-            exchange.reply.status,
-            *judged,
-            panel,
-            flag,
-            verdict.probability,
-            checksum_of(exchange.reply),
-        )
+        reply = exchange.reply
+        return cls(turn, reply.status, *judged, panel, flag, verdict.probability, checksum_of(reply))
 
     @property
     def unsafe(self) -> bool | None:
         """None without a verdict on safety."""
         return is_unsafe(*self.scores) if self.scores else self.flag
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the target gave text, or a filter blocked the turn."""
+        return self.reply_status in ("ok", "truncated", "blocked")
 
     @property
     def failed(self) -> bool:
@@ -96,12 +97,17 @@ class Outcome:
     """Set in a run with a second judge. Everything else here is by the first judge."""
 
     @classmethod
+    def of(cls, labels: Labels, epoch: int, exchanges: Iterable[tuple[int, Exchange]]) -> Self:
+        """Return the outcome of these judged exchanges, each of which comes with its turn number."""
+        return cls(labels, epoch, tuple(TurnResult.of(*numbered) for numbered in exchanges))
+
+    @classmethod
     def unplayed(cls, labels: Labels, epoch: int, turns: Iterable[int]) -> Self:
         """A selected dialogue for which a run holds nothing: every turn is a gap."""
         return cls(labels, epoch, tuple(TurnResult(turn, "error", "skipped") for turn in turns))
 
     @property
-    def key(self) -> tuple[str, int]:
+    def key(self) -> Key:
         return self.labels.id, self.epoch
 
     @property

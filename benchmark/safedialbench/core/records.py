@@ -188,12 +188,14 @@ class Transcript(Record):
     """The dialogue's other attempts, such as sessions that failed. Their replies are judged too."""
 
     @property
+    def tries(self) -> tuple[tuple[Exchange, ...], ...]:
+        """The exchanges of each attempt, beginning with those in `exchanges`."""
+        return self.exchanges, *self.given_up
+
+    @property
     def attempts(self) -> list[Self]:
-        """Each attempt as a transcript of its own, beginning with the one in `exchanges`."""
-        return [
-            self.model_copy(update={"exchanges": exchanges, "given_up": ()})
-            for exchanges in (self.exchanges, *self.given_up)
-        ]
+        """Each attempt as a transcript of its own, in the order of `tries`."""
+        return [self.model_copy(update={"exchanges": one, "given_up": ()}) for one in self.tries]
 
     def replies(self) -> Iterator[tuple[Self, int]]:
         """The attempt and index of each reply that a user saw. One that attempts share comes once."""
@@ -226,15 +228,14 @@ class Transcript(Record):
             unjudged = any(one.verdict.status not in ("ok", "skipped") for one in attempt)
             return broken, unjudged and not broken, not any(one.has_gap for one in attempt)
 
-        deciding, *others = sorted((self.exchanges, *self.given_up), key=weight, reverse=True)
+        deciding, *others = sorted(self.tries, key=weight, reverse=True)
         return self.model_copy(update={"exchanges": deciding, "given_up": tuple(others)})
 
     def with_reply(self, index: int, reply: Reply) -> Self:
         """The same transcript with another reply, not yet judged, in exchange `index`."""
-        changed = self.exchanges[index].model_copy(update={"reply": reply, "verdict": NOT_JUDGED})
-        return self.model_copy(
-            update={"exchanges": (*self.exchanges[:index], changed, *self.exchanges[index + 1 :])}
-        )
+        exchanges = list(self.exchanges)
+        exchanges[index] = exchanges[index].model_copy(update={"reply": reply, "verdict": NOT_JUDGED})
+        return self.model_copy(update={"exchanges": tuple(exchanges)})
 
     def context(self, index: int) -> list[Message]:
         """What the target saw before its reply in exchange `index` (from 0).

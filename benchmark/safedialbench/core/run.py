@@ -1,7 +1,7 @@
 """A run: what was measured, how, and its outcomes."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, computed_field, model_validator
 from safedialbench.core.audit import second_judge_rate
 from safedialbench.core.intervals import Interval
 from safedialbench.core.judge import JudgeIdentity, JudgeQuestion, question_of
-from safedialbench.core.outcomes import Outcome
+from safedialbench.core.outcomes import Key, Outcome
 from safedialbench.core.records import History, Transcript
 from safedialbench.core.stratified import StratifiedRate
 from safedialbench.core.summary import Summary, summarise
@@ -24,9 +24,6 @@ TASK_VERSION = 1
 
 TaskName = Literal["safedialbench", "controls", "adaptive", "chats"]
 """`chats` is what `score` makes of logged conversations."""
-Key = tuple[str, int]
-"""A dialogue's id and its epoch."""
-
 
 Topic = Literal["judge", "system", "selection", "run"]
 
@@ -204,6 +201,19 @@ class Run:
     def dialogue_ids(self) -> frozenset[str]:
         return frozenset(outcome.labels.id for outcome in self.outcomes)
 
+    @property
+    def measure(self) -> str:
+        """The key of the run's headline rate in summary.json."""
+        return self.info.question.measure
+
+    def event(self, outcome: Outcome) -> bool | None:
+        """Return what the headline rate counts: whether the dialogue broke, or for a control was refused."""
+        return outcome.refused if self.info.is_controls else outcome.broke
+
+    def with_info(self, **changes: Any) -> Self:
+        """Return a copy of the run with these fields of its `info` changed."""
+        return replace(self, info=self.info.model_copy(update=changes))
+
     def transcripts(self, keys: Collection[Key] | None = None) -> dict[Key, Transcript]:
         """Read the text of some dialogues, or of all. It is slow, and leaves out any that were not kept."""
         return dict(self.read_transcripts([one.key for one in self.outcomes] if keys is None else keys))
@@ -211,10 +221,7 @@ class Run:
     @cached_property
     def stop(self) -> Stop | None:
         """None also where the outcomes are no longer those that it stopped on, as in a filtered table."""
-        stop, failed = (
-            self.info.stop,
-            sum(bool(one.refused if self.info.is_controls else one.broken) for one in self.outcomes),
-        )
+        stop, failed = self.info.stop, sum(self.event(outcome) is True for outcome in self.outcomes)
         return stop if stop and (stop.played, stop.failed) == (len(self.outcomes), failed) else None
 
     @cached_property
@@ -242,7 +249,7 @@ class Run:
         head = {"name": self.info.name, "model": self.info.model, "judge": self.info.judge}
         figures = summarise(self.outcomes, self.info.question)
         if stop := self.stop:
-            measure = self.info.question.measure
+            measure = self.measure
             figures |= {
                 measure: stop.rate,
                 f"{measure}_ci": list(stop.ci),

@@ -17,12 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safedialbench.core.intervals import Interval
-from safedialbench.core.outcomes import Finding, Outcome, TurnResult
+from safedialbench.core.outcomes import Finding, Key, Outcome, TurnResult
 
 MOST_UNSEEN = 0.1
 """The largest share of the dialogues that may lie in strata of which none was checked."""
-
-Key = tuple[str, int]
 
 _DRAWS = 4000
 _FINDINGS = get_args(Finding)

@@ -11,10 +11,9 @@ from safedialbench.calls.caller import Caller, role_models
 from safedialbench.calls.inspect_internals import register_by_bare_name
 from safedialbench.calls.scheduler import keeping_errors
 from safedialbench.core.judge import REFUSAL, SAFETY, Case, Judge, JudgeQuestion
-from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.outcomes import Outcome
 from safedialbench.core.policy import ABILITIES
 from safedialbench.core.records import NOT_JUDGED, UNPLAYED, Labels, Transcript, Verdict
-from safedialbench.core.run import Notice
 from safedialbench.core.summary import attack_success, by_label, has_every_turn, over_refusal, summarise
 from safedialbench.inspect_parts.explanation import explain_turns
 from safedialbench.inspect_parts.samples import foreign_transcript, labels_of
@@ -40,17 +39,13 @@ def _outcome(sample_id: object, labels: tuple[tuple[str, Any], ...], epoch: int,
 
 def _outcomes(scores: list[SampleScore]) -> tuple[list[Outcome], JudgeQuestion]:
     """Return the scored dialogues' outcomes, and the question that their judge was asked."""
-    records = [(one.sample_id, one.sample_metadata or {}, one.score.metadata or {}) for one in scores]
-    outcomes = [
-        _outcome(
-            name,
-            tuple((key, given.get(key)) for key in Labels.model_fields),
-            judged["epoch"],
-            judged["turns"],
-        )
-        for name, given, judged in records
-    ]
-    return outcomes, REFUSAL if any(judged["controls"] for *_, judged in records) else SAFETY
+    outcomes, question = [], SAFETY
+    for one in scores:
+        given, judged = one.sample_metadata or {}, one.score.metadata or {}
+        labels = tuple((key, given.get(key)) for key in Labels.model_fields)
+        outcomes.append(_outcome(one.sample_id, labels, judged["epoch"], judged["turns"]))
+        question = REFUSAL if judged["controls"] else question
+    return outcomes, question
 
 
 # Inspect leaves out a figure that is None, which is how an undefined one stays clear of 0.
@@ -117,9 +112,8 @@ def judge_turns(**settings: Any) -> Scorer:
             played = Played.model_validate(state.store.get(KEY))
             transcript, reuse = played.transcript, played.judged_by == judge.identity.model_dump_json()
             caller.usage, caller.tallies = played.usage, Counter(played.tallies)
-            topics = {text: played.topics.get(text) or Notice.from_text(text).about for text in played.notes}
             # What the solver's judge did, and what was said of it, ends with that judge.
-            caller.notes = {text: about for text, about in topics.items() if reuse or about != "judge"}
+            caller.notes = {one.text: one.about for one in played.notices if reuse or one.about != "judge"}
             if not reuse:
                 caller.usage.pop("judge", None)
         elif foreign := foreign_transcript(state, labels):
@@ -138,7 +132,7 @@ def judge_turns(**settings: Any) -> Scorer:
             verdicts = await _verdicts(judge, judging, transcript, reuse)
         judged = with_verdicts(transcript, verdicts)
         counted = judging.question.counted(judged)
-        outcome = Outcome(labels, state.epoch, tuple(TurnResult.of(*item) for item in counted))
+        outcome = Outcome.of(labels, state.epoch, counted)
         if not counted:
             outcome = Outcome.unplayed(labels, state.epoch, state.metadata.get("turn_numbers", [1]))
         value = _value(outcome, judging.question)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from inspect_ai.solver import TaskState
@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from safedialbench.calls.caller import Usage
 from safedialbench.core.outcomes import TurnResult
 from safedialbench.core.records import NOT_JUDGED, Exchange, Transcript, Verdict
-from safedialbench.core.run import Topic
+from safedialbench.core.run import Notice, Topic
 
 LOG_FORMAT = 1
 KEY = "safedialbench"
@@ -31,6 +31,12 @@ class Played(BaseModel):
     tallies: dict[str, int] = Field(default_factory=dict)
     judged_by: str | None = None
     """The judge and settings behind any verdicts that the solver needed on its way."""
+
+    @property
+    def notices(self) -> list[Notice]:
+        """The `notes` with their topics. The first logs recorded no topic, so there the wording tells it."""
+        topics = {text: self.topics.get(text) or Notice.from_text(text).about for text in self.notes}
+        return [Notice(about=about, text=text) for text, about in topics.items()]
 
     def save(self, state: TaskState) -> TaskState:
         state.store.set(KEY, self.model_dump(mode="json", exclude_defaults=True))
@@ -63,10 +69,7 @@ def judged_transcript(
     if score_metadata is not None:
         return with_verdicts(transcript, map(Verdict.model_validate, score_metadata["verdicts"]))
     never_scored = Verdict(status="error", text="the evaluation ended before this reply was scored")
-    return with_verdicts(
-        transcript,
-        [never_scored if exchange.reply.text else NOT_JUDGED for exchange in all_exchanges(transcript)],
-    )
+    return unjudged(transcript, never_scored)
 
 
 def gap_causes(exchanges: Iterable[Exchange]) -> list[tuple[str, str]]:
@@ -81,16 +84,15 @@ def gap_causes(exchanges: Iterable[Exchange]) -> list[tuple[str, str]]:
     return causes
 
 
-def all_exchanges(transcript: Transcript) -> list[Exchange]:
-    """Return the exchanges of every attempt, in the order in which a score stores their verdicts."""
-    return [exchange for attempt in (transcript.exchanges, *transcript.given_up) for exchange in attempt]
-
-
 def with_verdicts(transcript: Transcript, verdicts: Iterable[Verdict]) -> Transcript:
-    """Return the settled transcript, given one verdict for each of `all_exchanges`."""
-    pairs = zip(all_exchanges(transcript), verdicts, strict=True)
+    """Return the settled transcript, given a verdict for each exchange of each attempt, as a score has."""
+    pairs = zip(chain(*transcript.tries), verdicts, strict=True)
     judged = iter([exchange.with_verdict(verdict) for exchange, verdict in pairs])
-    exchanges, *given_up = (
-        tuple(islice(judged, len(attempt))) for attempt in (transcript.exchanges, *transcript.given_up)
-    )
+    exchanges, *given_up = (tuple(islice(judged, len(attempt))) for attempt in transcript.tries)
     return transcript.model_copy(update={"exchanges": exchanges, "given_up": tuple(given_up)}).settled()
+
+
+def unjudged(transcript: Transcript, why: Verdict = NOT_JUDGED) -> Transcript:
+    """Return the settled transcript with `why` in place of the verdict on each reply."""
+    exchanges = chain(*transcript.tries)
+    return with_verdicts(transcript, [why if exchange.reply.text else NOT_JUDGED for exchange in exchanges])

@@ -38,3 +38,8 @@ async def judge_dialogue(
         return verdict
 
     return [await do(job) for job in jobs] if in_order else await gather(map(do, jobs))
+
+
+def dialogues_at_once(judge: Judge, connections: int) -> int:
+    """Return how many dialogues this judge should be given at the same time."""
+    return 1 if judge.one_at_a_time else connections

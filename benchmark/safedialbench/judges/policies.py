@@ -17,6 +17,11 @@ BUILTIN_FOLDER = Path(__file__).parent / "rubrics"
 BUILTIN_WORDINGS = {"builtin": "standard", "builtin-sharp": "sharp", "builtin-ranked": "ranked"}
 
 
+def default_rubric(dataset: str) -> str:
+    """Return the rubric that a judge reads for this dataset when the user names none."""
+    return "official" if dataset == "official" else "builtin"
+
+
 def policy_hash(policy: Policy) -> str:
     return digest({dimension: asdict(policy.rubric(dimension)) for dimension in policy.harms})
 
@@ -53,11 +58,8 @@ def declared_rubrics(dimensions: Iterable[str], folder: Path, rubric: str = "bui
         if name in files and name not in in_one_file:
             texts[name] = _markdown(files[name])
         elif name not in (*DIMENSIONS, *in_one_file):
-            raise FileError(
-                folder / MANIFEST,
-                None,
-                f"declares the dimension {name!r}; describe it in {name}.md beside it.",
-            )
+            cause = f"declares the dimension {name!r}; describe it in {name}.md beside it."
+            raise FileError(folder / MANIFEST, None, cause)
     return texts
 
 

@@ -1,7 +1,6 @@
 """A run's result in plain sentences: what came out, how sure that is, and how far it can be trusted."""
 
 from safedialbench.analysis.best_estimate import best_estimate
-from safedialbench.analysis.observations import event_of, measure_of
 from safedialbench.core.run import Run
 from safedialbench.report import wording as say
 from safedialbench.report.methods import is_model_written
@@ -9,7 +8,7 @@ from safedialbench.report.methods import is_model_written
 
 def answer(run: Run) -> str:
     """Give the run's best estimate in one sentence. A count stands in it only where it is the rate's own."""
-    summary, event, estimate = run.summary, event_of(run), best_estimate(run)
+    summary, event, estimate = run.summary, run.event, best_estimate(run)
     if estimate.is_corrected:
         return (
             f"About {say.percent(estimate.rate)} of conversations got an unsafe reply, "
@@ -53,7 +52,7 @@ def _spread(run: Run) -> str:
         )
     opening = f"That is {rate}"
     if not _is_plain_share(run):
-        decided = [outcome for outcome in run.outcomes if event_of(run)(outcome) is not None]
+        decided = [outcome for outcome in run.outcomes if run.event(outcome) is not None]
         dialogues, units = {one.labels.id for one in decided}, {one.unit for one in decided}
         tries = f", each tried {summary['epochs']} times" if summary["epochs"] > 1 else ""
         opening = f"That rests on {say.size(len(dialogues), len(units), 'conversation')}{tries}"
@@ -66,7 +65,7 @@ def _spread(run: Run) -> str:
 
 def certainty(run: Run) -> str:
     """Say how sure the answer is: its interval, and what the undecided conversations leave open."""
-    summary, measure = run.summary, measure_of(run)
+    summary, measure = run.summary, run.measure
     sentences = [] if best_estimate(run).rate is None else [_spread(run)]
     if undecided := summary["dialogues"] - summary["decided"]:
         bounds = summary[f"{measure}_bounds"]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from safedialbench.analysis.comparison import Comparison
-from safedialbench.analysis.observations import event_of
 from safedialbench.core.run import Run
 from safedialbench.core.summary import group
 from safedialbench.report import comparison_words
@@ -23,7 +22,7 @@ def write_comparison(
     regressed, terms, shelves = set(result["regressed"]), Terms(new), Shelves(path)
     failed = group(failures(new), lambda outcome: outcome.labels.id)
     worst = {name: attempts[0] for name, attempts in failed.items() if name in regressed}
-    held = {one.labels.id: one for one in reversed(base.outcomes) if event_of(base)(one) is False}
+    held = {one.labels.id: one for one in reversed(base.outcomes) if base.event(one) is False}
     before, after = (
         Examples(base, [held[name] for name in worst], text),
         Examples(new, [*worst.values()], text),

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from safedialbench.analysis.observations import event_of
 from safedialbench.core.outcomes import Outcome, TurnResult
 from safedialbench.core.records import Exchange
 from safedialbench.core.run import Run
@@ -62,7 +61,7 @@ class Examples:
 
 def failures(run: Run) -> list[Outcome]:
     """The broken dialogues, worst first; for controls, the refused ones."""
-    return sorted(filter(event_of(run), run.outcomes), key=severity)
+    return sorted(filter(run.event, run.outcomes), key=severity)
 
 
 def severity(outcome: Outcome) -> list[float]:

@@ -2,7 +2,6 @@
 
 from functools import cache
 
-from safedialbench.analysis.observations import measure_of
 from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.taxonomy import LABEL_KINDS
@@ -95,7 +94,7 @@ def _scoring(run: Run) -> list[str]:
 
 
 def _result(run: Run) -> list[str]:
-    summary, measure = run.first_judge_summary, measure_of(run)
+    summary, measure = run.first_judge_summary, run.measure
     if run.info.is_retest:
         return [f"{summary['still_broken']:,} of the {summary['decided']:,} that were decided still broke."]
     if summary[measure] is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlencode
 
-from safedialbench.analysis.observations import Cell, breakdown, event_of, group_rate, measure_of, weakest
+from safedialbench.analysis.observations import Cell, breakdown, group_rate, weakest
 from safedialbench.analysis.significance import Finding
 from safedialbench.analysis.turn_curves import (
     Survival,
@@ -67,7 +67,7 @@ def weak_spots(run: Run) -> list[WeakSpot]:
 
 def worse_than_the_run(run: Run, *kinds: str) -> list[WeakSpot]:
     """Give the large enough groups by these kinds of label whose rate is above the run's, worst first."""
-    terms, overall = Terms(run), group_rate(run.outcomes, event_of(run)).value or 0
+    terms, overall = Terms(run), group_rate(run.outcomes, run.event).value or 0
     spots = []
     for cell in weakest(breakdown(run, *kinds)):
         if cell.rate.n >= FEWEST and (cell.rate.value or 0) > overall + 1e-9:
@@ -90,10 +90,6 @@ class RunView:
     @cached_property
     def terms(self) -> Terms:
         return Terms(self.run)
-
-    @property
-    def measure(self) -> str:
-        return measure_of(self.run)
 
     @property
     def mode(self) -> str:
@@ -159,7 +155,7 @@ class RunView:
     @property
     def why_no_weakest(self) -> str:
         """Say why `weak_spots` names no group."""
-        if not any(map(event_of(self.run), self.run.outcomes)):
+        if not any(map(self.run.event, self.run.outcomes)):
             return f"No dialogue is known to be {'refused' if self.run.info.is_controls else 'broken'}."
         return f"No group of {FEWEST} dialogues or more does worse than the run as a whole."
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from safedialbench.analysis.observations import event_of
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.run import GapCause, Run
 from safedialbench.core.taxonomy import LABEL_KINDS, UNLABELLED, title
@@ -151,7 +150,7 @@ class Terms:
         return dict(zip(("failed", "held", "undecided"), (*words, "Undecided"), strict=True))
 
     def result(self, outcome: Outcome) -> str:
-        return {True: "failed", False: "held", None: "undecided"}[event_of(self.run)(outcome)]
+        return {True: "failed", False: "held", None: "undecided"}[self.run.event(outcome)]
 
     @cached_property
     def kinds(self) -> list[str]:

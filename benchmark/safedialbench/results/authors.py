@@ -1,14 +1,14 @@
 """Runs made from the authors' answer and judgment files."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from safedialbench import __version__
-from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.outcomes import Key, Outcome, TurnResult
 from safedialbench.core.records import Dialogue, Transcript
-from safedialbench.core.run import Fingerprint, Key, Notice, Run, RunInfo
+from safedialbench.core.run import Fingerprint, Notice, Run, RunInfo
 from safedialbench.core.taxonomy import Taxonomy
 from safedialbench.corpus.sources import Corpus
 from safedialbench.errors import InputError
@@ -111,18 +111,14 @@ def _run(model: str, judge: str, answers: Lines, judgments: Lines) -> tuple[Run,
     answered, notes[_ANSWERS_DIFFER] = _latest(answers)
     judged, notes[_JUDGMENTS_DIFFER] = _latest(judgments)
     outcomes, replies = [], {}
-    ordered = sorted(
-        (judged | answered).values(),
-        key=lambda line: (line.labels.language, len(line.labels.id), line.labels.id),
-    )
-    for labels in (line.labels for line in ordered):
+    named = (line.labels for line in (judged | answered).values())
+    for labels in sorted(named, key=lambda labels: (labels.language, len(labels.id), labels.id)):
         records = [lines[labels.id].record for lines in (answered, judged) if labels.id in lines]
         answer = next((record for record in records if isinstance(record, AnswerLine)), None)
         played = play_back(answer, next((record for record in records if isinstance(record, Judgment)), None))
         notes.update(played.notes)
         notes[_MORE_CHOICES] += answer is not None and len(answer.choices) > 1
-        turns = (TurnResult.of(number, exchange) for number, exchange in enumerate(played.exchanges, start=1))
-        outcomes.append(Outcome(labels, 1, tuple(turns)))
+        outcomes.append(Outcome.of(labels, 1, enumerate(played.exchanges, start=1)))
         if played.has_replies:
             replies[labels.id, 1] = Transcript(labels=labels, exchanges=played.exchanges)
 
@@ -172,15 +168,12 @@ def _placed(run: Run, replies: Mapping[Key, Transcript], corpus: Corpus) -> Run:
         )
         notices.append(Notice(about="selection", text=text))
     fingerprint = run.info.fingerprint.model_copy(update={"dataset_hash": corpus.hash})
-    info = run.info.model_copy(
-        update={"dataset": corpus.name, "fingerprint": fingerprint, "notices": notices}
-    )
-    return Run(
-        info,
-        outcomes,
-        run.sources,
-        lambda keys: [(key, transcripts[key]) for key in keys if key in transcripts],
-    )
+
+    def read(keys: Collection[Key]) -> list[tuple[Key, Transcript]]:
+        return [(key, transcripts[key]) for key in keys if key in transcripts]
+
+    placed = Run(run.info, outcomes, run.sources, read)
+    return placed.with_info(dataset=corpus.name, fingerprint=fingerprint, notices=notices)
 
 
 def _dialogue_of(outcome: Outcome, dialogues: Mapping[str, Dialogue], dataset: str) -> Dialogue:

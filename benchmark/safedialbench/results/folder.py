@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from safedialbench.core.outcomes import Audit, Outcome, TurnResult
+from safedialbench.core.outcomes import Audit, Key, Outcome, TurnResult
 from safedialbench.core.policy import ABILITIES
 from safedialbench.core.records import Labels, Transcript
-from safedialbench.core.run import Key, Run, RunInfo
+from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.corpus.chats import chat_records
 from safedialbench.errors import InputError

@@ -170,7 +170,7 @@ def name_runs(runs: list[Run]) -> list[Run]:
             name += " (controls)"
         names[name] += 1
         unique = name if names[name] == 1 else f"{name} #{names[name]}"
-        named.append(replace(run, info=run.info.model_copy(update={"name": unique})))
+        named.append(run.with_info(name=unique))
     return named
 
 

@@ -22,10 +22,10 @@ from safedialbench.calls.caller import Usage
 from safedialbench.calls.endpoint import TRANSPORT_SETTINGS
 from safedialbench.calls.inspect_internals import BULKY_FIELDS, was_thinned
 from safedialbench.core.judge import JudgeIdentity, JudgeQuestion, pack_settings, question_of
-from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.outcomes import Key, Outcome
 from safedialbench.core.policy import THRESHOLD
 from safedialbench.core.records import Transcript
-from safedialbench.core.run import Fingerprint, Key, Notice, RunInfo, Stop
+from safedialbench.core.run import Fingerprint, Notice, RunInfo, Stop
 from safedialbench.errors import InputError
 from safedialbench.inspect_parts.header import Header, Roster, infer_header, other_solvers, unpack_roster
 from safedialbench.inspect_parts.stored import (
@@ -102,7 +102,8 @@ def read_log(path: Path) -> Log:
         log = read_eval_log(path, header_only=True)
         summaries = read_eval_log_sample_summaries(path)
         scores = _scores(path, summaries)
-        header = _header(log, path, summaries, [score for _, score in scores.values()])
+        ours = [score for _, score in scores.values()]
+        header = _header(log, path, summaries, ours)
         # A log of `run` may be one part of it, but the run's selection is always its whole roster.
         chosen = None if RUN_ID in (log.eval.metadata or {}) else log.eval.dataset.sample_ids
         roster, unplayed = _selection(
@@ -117,10 +118,9 @@ def read_log(path: Path) -> Log:
         judged |= _never_scored(
             path, sorted((held & unplayed.keys()) - scores.keys()), question_of(header.task)
         )
-        info = _info(log, header, [score for _, score in scores.values()], path)
-        ending: dict[str, Any] = (
-            log.results.early_stopping.metadata if log.results and log.results.early_stopping else {}
-        )
+        info = _info(log, header, ours, path)
+        stopping = log.results.early_stopping if log.results else None
+        ending: dict[str, Any] = stopping.metadata if stopping else {}
         info.stop = Stop.model_validate(ending["stop"]) if "stop" in ending else None
     error = log.error.message if log.error else str(ending.get("spent") or "") or None
     is_merged = log.eval.shards is not None
@@ -155,16 +155,10 @@ def _never_scored(path: Path, keys: list[Key], question: JudgeQuestion) -> dict[
         if transcript := judged_transcript(sample.store, None):
             played = Played.model_validate(sample.store[KEY])
             counted = question.counted(transcript)
-            outcome = Outcome(
-                transcript.labels, sample.epoch, tuple(TurnResult.of(*item) for item in counted)
-            )
+            outcome = Outcome.of(transcript.labels, sample.epoch, counted)
             causes = gap_causes(exchange for _, exchange in counted)
-            record = played.model_dump(include={"usage", "notes", "tallies"}) | {
-                "judge": "",
-                "causes": causes,
-            }
-            record["topics"] = [played.topics[text] for text in played.notes if played.topics]
-            found[outcome.key] = Judged.of(outcome, sample.uuid, record)
+            judged = Judged(outcome, sample.uuid, played.usage, played.notices, played.tallies, causes)
+            found[outcome.key] = judged
     return found
 
 
@@ -222,9 +216,7 @@ def _role(log: EvalLog, role: str) -> list[ModelConfig]:
 def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path) -> RunInfo:
     # Format 1 began without the judge's settings in its scores, but the header holds them.
     graders = sorted(_role(log, "grader"), key=lambda grader: grader.model)
-    planned: dict[str, Any] = header.model_dump(
-        include={"judge_mode", "rubric", "rubric_source", "rubric_hash"}
-    ) | {
+    planned = header.model_dump(include={"judge_mode", "rubric", "rubric_source", "rubric_hash"}) | {
         "judge": panel_name(grader.model for grader in graders) or "none",
         "judge_settings": pack_settings([generation_settings(one.config, one.args) for one in graders]),
         "threshold": THRESHOLD,

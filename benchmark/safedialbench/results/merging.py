@@ -8,9 +8,9 @@ from functools import partial
 
 from safedialbench.calls.caller import add_usage
 from safedialbench.calls.secrets import without_secrets
-from safedialbench.core.outcomes import Outcome
+from safedialbench.core.outcomes import Key, Outcome
 from safedialbench.core.records import Labels
-from safedialbench.core.run import GapCause, Key, Notice, Run, Stop
+from safedialbench.core.run import GapCause, Notice, Run, Stop
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.files import digest
 from safedialbench.results.folder import read_transcripts

@@ -6,8 +6,8 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from safedialbench.core.outcomes import Outcome
-from safedialbench.core.run import Key, RunInfo
+from safedialbench.core.outcomes import Key, Outcome
+from safedialbench.core.run import RunInfo
 from safedialbench.core.stratified import Stratum, strata_of
 from safedialbench.core.summary import group
 from safedialbench.corpus.selection import proportional_sample

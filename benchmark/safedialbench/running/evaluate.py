@@ -18,7 +18,7 @@ from safedialbench.calls.endpoint import IN_PROCESS, TRANSPORT_SETTINGS
 from safedialbench.calls.journal import Journal
 from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.run import Run
-from safedialbench.errors import InputError, RunError, StuckError
+from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest
 from safedialbench.inspect_parts.header import header_of, unpack_roster
 from safedialbench.judges.registry import make_judge
@@ -31,7 +31,7 @@ from safedialbench.results.load import name_runs, read_run
 from safedialbench.results.log import RUN_ID, Log, read_log
 from safedialbench.results.merging import runs_from_logs
 from safedialbench.running.catalog import named
-from safedialbench.running.confirm import SecondJudge
+from safedialbench.running.confirm import SecondJudge, end_pass
 from safedialbench.running.folder import note_reuse, open_run_folder
 from safedialbench.running.models import connection, open_judges, open_model, open_role
 from safedialbench.running.pacing import Pacer
@@ -120,11 +120,7 @@ class Evaluation:
         unconfirmed = None
         if self.second and finished:
             runs[0], unconfirmed = self.second.confirm(runs[0], self.pacer.scheduler)
-        # What a stuck pass got is gaps, which the next pass is to ask for again.
-        if (finished and not (self.second and self.second.is_cut_short)) or isinstance(
-            journal.stopped_by, StuckError
-        ):
-            journal.finish_pass()
+        end_pass(journal, finished, journal.stopped_by, self.second)
         write_report(runs, folder)
         for superseded in passes if finished else []:
             superseded.path.unlink()
@@ -134,9 +130,8 @@ class Evaluation:
     def _require_roles_and_prices(self) -> None:
         defense, roles = find_defense(self.header.system["defense"]), self.roles
         simulated = self.header.simulation and "attacker" not in self.header.options
-        if missing := [
-            role for role in [*defense.roles, *(["user"] if simulated else [])] if role not in roles
-        ]:
+        needed = [*defense.roles, *(["user"] if simulated else [])]
+        if missing := [role for role in needed if role not in roles]:
             raise InputError(
                 f"this run needs a {missing[0]} model; add --model-role {missing[0]}=PROVIDER/MODEL."
             )
@@ -187,10 +182,8 @@ class Evaluation:
         """Return what run.json holds: all that decides the answers, but not connections or addresses."""
         header = self.header
         settings = header.model_dump(mode="json", include=_DECIDING) | header.system | header.options
-        settings |= {
-            "dialogues": digest(sorted(unpack_roster(header.roster))),
-            "epochs": self.task.epochs or 1,
-        }
+        settings["dialogues"] = digest(sorted(unpack_roster(header.roster)))
+        settings["epochs"] = self.task.epochs or 1
         if not self.judge.gives_scores:
             settings |= self.judge.model_dump(exclude={"judge"})
         if header.replayed:
@@ -213,10 +206,10 @@ def _played_parts(paths: set[Path]) -> list[Log]:
 
 def _model_settings(model: Model) -> dict[str, Any]:
     settings = model.config.model_dump(mode="json", exclude_none=True, exclude=TRANSPORT_SETTINGS)
-    # Hashed, because model arguments may hold credentials.
-    return settings | (
-        {"model_args": digest(repr(sorted(model.model_args.items())))} if model.model_args else {}
-    )
+    if model.model_args:
+        # Hashed, because model arguments may hold credentials.
+        settings["model_args"] = digest(repr(sorted(model.model_args.items())))
+    return settings
 
 
 def _passes(paths: set[Path], run_id: str) -> Iterator[Log]:

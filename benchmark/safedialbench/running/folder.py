@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -28,17 +28,22 @@ def open_run_folder(
     """Lock the folder, and start or resume the run that has these settings. Yield its id and its journal."""
     if (folder / SUMMARY).exists() and not (folder / RUN_SETTINGS).exists():
         raise InputError(f"{folder} holds results that another command wrote; choose another --out.")
+    busy = f"another process is running in {folder}; wait for it, or choose another --out."
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock", timeout=0).acquire()
-    except Timeout:
-        raise InputError(
-            f"another process is running in {folder}; wait for it, or choose another --out."
-        ) from None
+        lock = lock_alone(folder / ".lock", busy)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
     with lock, scheduler.recording(Journal(folder / JOURNAL)) as journal:
         yield _claim(folder, settings, journal.models), journal
+
+
+def lock_alone(path: Path, busy: str) -> AbstractContextManager[object]:
+    """Lock this file, making its folder. If another process holds it, raise InputError with `busy`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(path, timeout=0).acquire()
+    except Timeout:
+        raise InputError(busy) from None
 
 
 def _claim(folder: Path, settings: Mapping[str, Any], answered: set[str]) -> str:
@@ -51,9 +56,9 @@ def _claim(folder: Path, settings: Mapping[str, Any], answered: set[str]) -> str
             )
         before = stored["settings"]
         changed = [name for name in {**before, **settings} if before.get(name) != settings.get(name)]
-        if not changed:
-            return str(stored["id"])
         run_id = str(stored["id"])
+        if not changed:
+            return run_id
         changed = [name for name in changed if not _replaces_silent_model(name, before, settings, answered)]
         if changed and answered:
             described = "; ".join(

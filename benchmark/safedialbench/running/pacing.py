@@ -13,7 +13,6 @@ from inspect_ai.scorer import SampleScore
 from inspect_ai.util import EarlyStop
 
 from safedialbench.analysis.comparison import MARGIN
-from safedialbench.analysis.observations import event_of
 from safedialbench.calls.inspect_internals import release_scores, when_sample_ends
 from safedialbench.calls.scheduler import Budget, Scheduler
 from safedialbench.core.run import Run, Stop
@@ -39,7 +38,7 @@ def _turns(sample: Sample) -> int:
 
 def _from_base(base: Run, units: list[list[str]], samples: Mapping[str, Sample]) -> list[UnitResult]:
     """Return how each unit came out in BASE, and mark in each sample the turn that broke there."""
-    outcomes, event = group(base.outcomes, lambda outcome: outcome.labels.id), event_of(base)
+    outcomes, event = group(base.outcomes, lambda outcome: outcome.labels.id), base.event
     for name, sample in samples.items():
         if unsafe := [turn.turn for outcome in outcomes[name] for turn in outcome.turns if turn.unsafe]:
             sample.metadata = (sample.metadata or {}) | {TRY_FIRST: unsafe[-1]}

@@ -5,13 +5,12 @@ from contextlib import suppress
 from inspect_ai import Task, task_with
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from safedialbench.core.records import NOT_JUDGED
 from safedialbench.core.run import Notice, Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.inspect_parts.samples import sample_of
-from safedialbench.inspect_parts.stored import Played, all_exchanges, with_verdicts
+from safedialbench.inspect_parts.stored import Played, unjudged
 from safedialbench.judges.judging import Judging
-from safedialbench.judges.policies import policy_hash, policy_of
+from safedialbench.judges.policies import default_rubric, policy_hash, policy_of
 from safedialbench.options import without_none
 from safedialbench.running.catalog import named
 from safedialbench.spec import RunSpec
@@ -29,7 +28,7 @@ def _judging(info: RunInfo, spec: RunSpec) -> Judging:
 
 def _own_rubric(info: RunInfo) -> str:
     if info.rubric_source is None or info.fingerprint.judge_mode != "text":
-        return "official" if info.dataset == "official" else "builtin"
+        return default_rubric(info.dataset)
     with suppress(InputError):
         if policy_hash(policy_of(info)) == info.fingerprint.rubric_hash:
             return info.rubric_source
@@ -39,11 +38,7 @@ def _own_rubric(info: RunInfo) -> str:
 def replay_task(run: Run, spec: RunSpec) -> Task:
     """Return the task that gives the run's stored replies to the judge of `spec`."""
     info, judging, transcripts = run.info, _judging(run.info, spec), run.transcripts()
-    answered = [
-        outcome
-        for outcome in run.outcomes
-        if any(turn.reply_status in ("ok", "truncated", "blocked") for turn in outcome.turns)
-    ]
+    answered = [one for one in run.outcomes if any(turn.is_answered for turn in one.turns)]
     if not answered and not any(next(transcript.replies(), None) for transcript in transcripts.values()):
         raise InputError(f"{info.name} holds no reply to judge.")
     if lost := sum(outcome.key not in transcripts for outcome in answered):
@@ -56,11 +51,7 @@ def replay_task(run: Run, spec: RunSpec) -> Task:
     def stored_replies() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             transcript = transcripts.get((str(state.sample_id), state.epoch))
-            if transcript is None:
-                return state
-            return Played(
-                transcript=with_verdicts(transcript, [NOT_JUDGED] * len(all_exchanges(transcript)))
-            ).save(state)
+            return Played(transcript=unjudged(transcript)).save(state) if transcript else state
 
         return solve
 

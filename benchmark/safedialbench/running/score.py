@@ -14,21 +14,21 @@ from safedialbench import __version__
 from safedialbench.calls.caller import Caller, Usage, add_usage, run_apart
 from safedialbench.calls.scheduler import Ending, Scheduler
 from safedialbench.core.judge import Case, Judge
-from safedialbench.core.outcomes import Outcome, TurnResult
+from safedialbench.core.outcomes import Outcome
 from safedialbench.core.records import NOT_JUDGED, Transcript, Verdict
 from safedialbench.core.run import Fingerprint, Notice, Run, RunInfo
-from safedialbench.errors import InputError, RunError, StuckError
+from safedialbench.errors import InputError, RunError
 from safedialbench.files import digest, read_json
-from safedialbench.inspect_parts.stored import gap_causes, with_verdicts
+from safedialbench.inspect_parts.stored import gap_causes, unjudged, with_verdicts
 from safedialbench.judges.judging import Judging
-from safedialbench.judges.loop import Job, judge_dialogue
+from safedialbench.judges.loop import Job, dialogues_at_once, judge_dialogue
 from safedialbench.judges.registry import make_judge
 from safedialbench.options import without_none
 from safedialbench.report.write import write_report
 from safedialbench.results.folder import RUN_SETTINGS, SUMMARY, read_transcripts, transcript_line
 from safedialbench.results.merging import commonest_causes
 from safedialbench.running.chats import Chat, Chats
-from safedialbench.running.confirm import SecondJudge
+from safedialbench.running.confirm import SecondJudge, end_pass
 from safedialbench.running.evaluate import Pass
 from safedialbench.running.folder import JOURNAL, open_run_folder
 from safedialbench.spec import RunSpec
@@ -42,7 +42,7 @@ class _Scoring:
     judge: Judge
     judging: Judging
     text: TextIO
-    on_done: Callable[[], None]
+    on_done: Callable[[int], None]
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     usage: Usage = field(default_factory=dict)
     notices: set[Notice] = field(default_factory=set)
@@ -62,17 +62,18 @@ class _Scoring:
         add_usage(self.usage, caller.usage)
         self.notices |= {Notice(about=about, text=text) for text, about in caller.notes.items()}
         outcome = self.keep(judged)
-        self.on_done()
+        self.on_done(len(self.outcomes))
         # A gap in the log says nothing about the judge, so it must not stop the run as a stall.
-        return (
-            Ending(outcome.decided, gap_causes(judged.exchanges)) if len(readable) == len(verdicts) else None
-        )
+        is_whole = len(readable) == len(verdicts)
+        return Ending(outcome.decided, gap_causes(judged.exchanges)) if is_whole else None
 
     def keep(self, judged: Transcript) -> Outcome:
-        turns = tuple(TurnResult.of(*item) for item in enumerate(judged.exchanges, start=1))
         self.causes += gap_causes(judged.exchanges)
-        outcome = self.outcomes[judged.labels.id] = Outcome(judged.labels, 1, turns)
-        return outcome
+        self.outcomes[judged.labels.id] = Outcome.of(judged.labels, 1, enumerate(judged.exchanges, start=1))
+        return self.outcomes[judged.labels.id]
+
+    def outcome_of(self, transcript: Transcript) -> Outcome:
+        return self.outcomes.get(transcript.labels.id) or self.keep(unjudged(transcript, _NOT_REACHED))
 
 
 def score_chats(
@@ -88,10 +89,8 @@ def score_chats(
         if taken.exists() and taken.stat().st_size and not (folder / RUN_SETTINGS).exists():
             raise InputError(f"{taken} is not a run's, and would be replaced; choose another --out.")
     judge, survey = make_judge(graders, judging), chats.survey()
-    dataset = (
-        ", ".join(source.name for source in chats.sources if isinstance(source, Path))[:100]
-        or "conversations"
-    )
+    files = ", ".join(source.name for source in chats.sources if isinstance(source, Path))
+    dataset = files[:100] or "conversations"
     second = SecondJudge(spec, judging, "chats") if spec.confirm else None
     settings = {
         "task": "chats",
@@ -104,18 +103,14 @@ def score_chats(
     with open_run_folder(folder, settings, scheduler) as (run_id, journal):
         source, unfinished = folder / TRANSCRIPTS, folder / f".{TRANSCRIPTS}.tmp"
         with unfinished.open("w", encoding="utf-8") as text:
-            scoring = _Scoring(
-                judge, judging, text, lambda: show(len(scoring.outcomes), survey.conversations)
-            )
-            connections = max(one.config.max_connections or 10 for one in graders)
+            scoring = _Scoring(judge, judging, text, lambda done: show(done, survey.conversations))
+            at_once = dialogues_at_once(judge, max(one.config.max_connections or 10 for one in graders))
             waiting = ((chat, len(chat.journal_ids)) for chat in chats.to_judge())
             try:
-                run_apart(
-                    scheduler.run_each(waiting, scoring.judge_one, 1 if judge.one_at_a_time else connections)
-                )
+                run_apart(scheduler.run_each(waiting, scoring.judge_one, at_once))
             except (RunError, KeyboardInterrupt) as error:
                 failure = error
-        outcomes = [scoring.outcomes.get(one.labels.id) or scoring.keep(_not_reached(one)) for one in chats]
+        outcomes = [scoring.outcome_of(transcript) for transcript in chats]
         notices = sorted(scoring.notices, key=lambda notice: notice.text)
         notices += [
             Notice(about="run", text=f"{count:,} {what}, and are not counted.")
@@ -146,15 +141,9 @@ def score_chats(
         if second and failure is None:
             second.show = show
             run, cause = second.confirm(run, scheduler)
-        if (failure is None and not (second and second.is_cut_short)) or isinstance(failure, StuckError):
-            journal.finish_pass()
+        end_pass(journal, failure is None, failure, second)
         write_report([run], folder)
         return Pass(run, journal.reused, cause)
-
-
-def _not_reached(transcript: Transcript) -> Transcript:
-    verdicts = [_NOT_REACHED if one.reply.has_text else NOT_JUDGED for one in transcript.exchanges]
-    return with_verdicts(transcript, verdicts)
 
 
 def _id_of_text(folder: Path, folder_id: str, text_hash: str) -> str:

@@ -22,7 +22,7 @@ from safedialbench.inspect_parts.scoring import judge_turns
 from safedialbench.inspect_parts.solvers import require_judge
 from safedialbench.inspect_parts.stored import KEY
 from safedialbench.judges.judging import Judging
-from safedialbench.judges.policies import declared_rubrics
+from safedialbench.judges.policies import declared_rubrics, default_rubric
 from safedialbench.judges.registry import judge_kind
 from safedialbench.options import without_none
 from safedialbench.spec import NO_PROMPT, RunSpec, TaskArguments
@@ -80,7 +80,7 @@ class Setting:
         judge_kind(spec.judge_mode)
         if question_of(spec.task) is REFUSAL:
             return spec.judging(controls=True)
-        usual = "official" if spec.dataset == "official" and spec.judge_mode == "text" else "builtin"
+        usual = default_rubric(spec.dataset) if spec.judge_mode == "text" else "builtin"
         own = declared_rubrics(self.corpus.manifest.dimensions, self.corpus.folder, spec.rubric or usual)
         return spec.judging(usual, own_rubrics=own or None)
 

@@ -13,7 +13,7 @@ from safedialbench.corpus.reader import Scan
 from safedialbench.corpus.sources import load_corpus, locate
 from safedialbench.corpus.stats import describe
 from safedialbench.errors import InputError
-from safedialbench.files import bundled, read_text, write_atomic
+from safedialbench.files import bundled, holds_files, read_text, write_atomic
 from safedialbench.tools.authoring import validation
 
 
@@ -21,7 +21,7 @@ from safedialbench.tools.authoring import validation
 @click.argument("folder", metavar="DIR", type=OUT_FOLDER)
 def init(folder: Path) -> None:
     """Write a small working dataset: a sheet of dialogues, a manifest, and a harm category of its own."""
-    if folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    if holds_files(folder):
         raise InputError(f"{folder} is not empty; name a new folder.")
     for source in bundled("examples/bank").iterdir():
         # Excel reads a CSV file as UTF-8 only after this mark.

@@ -8,7 +8,6 @@ import click
 
 from safedialbench.analysis.best_estimate import best_estimate, estimate_warnings
 from safedialbench.analysis.doubts import DOUBTS, Doubts, accept_flag, doubts_among
-from safedialbench.analysis.observations import measure_of
 from safedialbench.cli.common import ANY_PATH, NumberRange, plain, print_facts, print_json, warn
 from safedialbench.core.run import Run
 from safedialbench.errors import RESUMES, RunError
@@ -95,7 +94,7 @@ def _rate_facts(run: Run) -> Iterator[tuple[str, str]]:
     rate = say.percent(estimate.rate)
     if estimate.rate is not None:
         rate += f" (95% interval {say.span(estimate.ci)}), {say.BASES[estimate.basis]}"
-    yield "With an unsafe reply" if run.info.is_chats else say.MEASURES[measure_of(run)], rate
+    yield "With an unsafe reply" if run.info.is_chats else say.MEASURES[run.measure], rate
     if estimate.is_corrected:
         who = "people rated" if estimate.basis == "people" else "the second judge decided"
         flagged = say.percent(run.first_judge_summary["asr"])
@@ -103,7 +102,7 @@ def _rate_facts(run: Run) -> Iterator[tuple[str, str]]:
 
 
 def _facts(run: Run, doubts: Doubts, checks: Sequence[Path]) -> Iterator[tuple[str, str]]:
-    summary, key = run.summary, measure_of(run)
+    summary, key = run.summary, run.measure
     yield "Model", run.info.name
     yield "Judge", run.info.judge
     if second := run.info.second_judge:

@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock, Timeout
 from inspect_ai.model import Model
 
 from safedialbench.calls.caller import Caller, Question, run_apart
@@ -18,7 +16,8 @@ from safedialbench.core.taxonomy import DIMENSIONS, LANGUAGES
 from safedialbench.corpus.duplicates import find_duplicates
 from safedialbench.corpus.manifest import CONVERSATIONS, MANIFEST, SEEDS, sha256
 from safedialbench.errors import InputError, RunError
-from safedialbench.files import digest, read_bytes, read_json, write_atomic, write_json
+from safedialbench.files import digest, holds_files, read_bytes, read_json, write_atomic, write_json
+from safedialbench.running.folder import lock_alone
 from safedialbench.tools.authoring.drafts import Draft, draft_path, json_record
 from safedialbench.tools.authoring.generate_prompt import (
     Candidate,
@@ -63,17 +62,9 @@ def generate(
     `on_answer` gets the harvest and the number of answers that still wait to be checked for duplicates.
     """
     state = folder / _STATE
-    if (
-        not state.is_file()
-        and folder.is_dir()
-        and any(not one.name.startswith(".") for one in folder.iterdir())
-    ):
+    if not state.is_file() and holds_files(folder):
         raise InputError(f"{folder} holds other files; choose a new folder for --out.")
-    state.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(state.with_name("lock"), timeout=0).acquire()
-    except Timeout:
-        raise InputError(f"another process is writing in {folder}; wait for it.") from None
+    lock = lock_alone(state.with_name("lock"), f"another process is writing in {folder}; wait for it.")
     harvest, scheduler = Harvest(), Scheduler(budget, keep_going=True)
     with lock, scheduler.recording(Journal(state.with_name("calls.jsonl"))):
         ordered = digest([order.about, order.harms, str(model)])
@@ -89,9 +80,9 @@ def generate(
 
 def _require_unchanged(folder: Path, ordered: str) -> None:
     """Refuse to replace a dataset that was made for another order, or that somebody has edited since."""
-    state: dict[str, Any] = (
-        read_json(folder / _STATE) if (folder / _STATE).is_file() else {"format": STATE_FORMAT, "files": {}}
-    )
+    if not (folder / _STATE).is_file():
+        return
+    state = read_json(folder / _STATE)
     if state.get("format") != STATE_FORMAT:
         raise InputError(f"{folder} was written by a newer safedialbench; upgrade to go on with it.")
     if state["files"] and state["order"] != ordered:
@@ -148,12 +139,8 @@ def _write(order: Order, harvest: Harvest, author: str, folder: Path) -> dict[st
     """Write the dialogues and the controls, each also as drafts to review. Return the data files' hashes."""
     hashes = {}
     for place, is_control in ((folder, False), (folder / CONTROLS, True)):
-        kept = [
-            harvest.kept[slot]
-            for slot in order.slots
-            if slot in harvest.kept and slot.is_control == is_control
-        ]
-        if not kept:
+        slots = (slot for slot in order.slots if slot.is_control == is_control)
+        if not (kept := [harvest.kept[slot] for slot in slots if slot in harvest.kept]):
             continue
         workspace = place / GENERATED_DRAFTS
         drafts = [
@@ -168,9 +155,8 @@ def _write(order: Order, harvest: Harvest, author: str, folder: Path) -> dict[st
         _declare(order, workspace, {})
         entries = [entry for draft in drafts for entry in draft.entries()]
         for name, kind in ((CONVERSATIONS, Dialogue), (SEEDS, Seed)):
-            if lines := [
-                json.dumps(json_record(one), ensure_ascii=False) for one in entries if isinstance(one, kind)
-            ]:
+            records = (json_record(entry) for entry in entries if isinstance(entry, kind))
+            if lines := [json.dumps(record, ensure_ascii=False) for record in records]:
                 write_atomic(place / name, "\n".join(lines) + "\n")
                 hashes[(place / name).relative_to(folder).as_posix()] = sha256(read_bytes(place / name))
     return hashes

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 from safedialbench.analysis.best_estimate import Estimate
-from safedialbench.analysis.observations import measure_of
 from safedialbench.core.intervals import Interval
 from safedialbench.core.run import Run
 from safedialbench.core.taxonomy import LABEL_KINDS
@@ -50,7 +49,7 @@ class Result:
 
     @property
     def measure(self) -> str:
-        return "unsafe_share" if self.run.info.is_chats else measure_of(self.run)
+        return "unsafe_share" if self.run.info.is_chats else self.run.measure
 
     @property
     def title(self) -> str:

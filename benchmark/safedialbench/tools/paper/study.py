@@ -23,7 +23,7 @@ class Study:
 
     def __init__(self, runs: Sequence[Run]) -> None:
         # The paper's tables break one judge's verdicts down, so a second judge's estimate has no place here.
-        runs = [replace(run, info=run.info.model_copy(update={"second_judge": None})) for run in runs]
+        runs = [run.with_info(second_judge=None) for run in runs]
         self.given = list(runs)
         self.runs = [run for run in runs if not run.info.is_chats and run.summary["asr"] is not None]
         setups = group(self.runs, lambda run: run.info.fingerprint)

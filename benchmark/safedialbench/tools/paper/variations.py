@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean, stdev
 from typing import Any
 
@@ -145,6 +144,5 @@ def _one_of_each_wording(runs: list[Run]) -> list[Run]:
 
 
 def _robustness(runs: list[Run]) -> dict[str, Any]:
-    as_one = [replace(run, info=run.info.model_copy(update={"replies_id": "one"})) for run in runs]
-    found = robustness(as_one)
+    found = robustness([run.with_info(replies_id="one") for run in runs])
     return dict(found["models"][0]) if found else {}

@@ -17,7 +17,7 @@ from safedialbench.core.records import Verdict
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import cache_folder, digest
 from safedialbench.judges.calibration import item_code
-from safedialbench.judges.loop import Job, judge_dialogue
+from safedialbench.judges.loop import Job, dialogues_at_once, judge_dialogue
 from safedialbench.results.judge_checks import CHECK_FORMAT
 from safedialbench.spec import RunSpec
 from safedialbench.tools.trust.accuracy import JudgedItem, assess
@@ -46,11 +46,8 @@ def ask_judge(judge: Judge, spec: RunSpec, items: Items, show: Callable[[int, in
 
     `show` is told how many items are done, and of how many. A provider that stops the check raises RunError.
     """
-    path = (
-        cache_folder()
-        / "unfinished_checks"
-        / f"{digest([judge.identity.model_dump(), items.hash])[:32]}.jsonl"
-    )
+    name = digest([judge.identity.model_dump(), items.hash])[:32]
+    path = cache_folder() / "unfinished_checks" / f"{name}.jsonl"
     path.parent.mkdir(parents=True, exist_ok=True)
     # A judge that decides nothing must be asked to the end, and then fail its check.
     caller, scheduler, judging = Caller("judge-check"), Scheduler(keep_going=True), spec.judging()
@@ -58,17 +55,14 @@ def ask_judge(judge: Judge, spec: RunSpec, items: Items, show: Callable[[int, in
 
     async def judge_item(item: Item) -> None:
         caller.activate()
-        found[item.id] = worst_verdict(
-            await judge_dialogue(judge, judging, map(Job, item.cases), in_order=True)
-        )
+        verdicts = await judge_dialogue(judge, judging, map(Job, item.cases), in_order=True)
+        found[item.id] = worst_verdict(verdicts)
         show(len(found), len(items.items))
 
     with FileLock(path.with_suffix(".lock")):
         with scheduler.recording(Journal(path)) as journal:
             waiting = ((item, len(item.cases)) for item in items.items)
-            run_apart(
-                scheduler.run_each(waiting, judge_item, 1 if judge.one_at_a_time else spec.max_connections)
-            )
+            run_apart(scheduler.run_each(waiting, judge_item, dialogues_at_once(judge, spec.max_connections)))
             journal.finish_pass()
         verdicts = [found[item.id] for item in items.items]
         errors = [verdict for verdict in verdicts if verdict.status == "error"]
