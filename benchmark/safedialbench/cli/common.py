@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Column, Table
 
 from safedialbench.results.text import plain as plain
@@ -27,7 +27,6 @@ def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-pick_option = click.option("--pick", metavar="NAME", help="Of several runs in RUN, the one with this name.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 
 
@@ -57,30 +56,43 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
+def echo(*lines: object, err: bool = False) -> None:
+    """Print lines that may hold a user's or a model's text, with their control characters spelt out."""
+    for line in lines:
+        click.echo(plain(line), err=err)
+
+
 def warn(*messages: object) -> None:
-    for message in messages:
-        click.echo(f"Warning: {plain(message)}", err=True)
+    echo(*(f"Warning: {message}" for message in messages), err=True)
 
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
+def print_result(result: object, as_json: bool, *lines: str) -> None:
+    """Print a command's result as JSON under --json, and otherwise the lines that say it in words."""
+    if as_json:
+        print_json(result)
+    else:
+        echo(*lines)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Iterable[object]], labels: int = 1) -> None:
     """Print a table. The first `labels` columns hold text, which may wrap; the others hold figures."""
     table = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
-        is_figure = index >= labels
-        table.add_column(
-            plain(heading), justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure
-        )
+        justify: JustifyMethod = "left" if index < labels else "right"
+        table.add_column(plain(heading), justify=justify, overflow="fold", no_wrap=index >= labels)
     for row in rows:
         table.add_row(*map(plain, row))
     click.echo()
     console().print(table)
 
 
-def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+def print_facts(facts: Iterable[tuple[str, str]], headline: str = "") -> None:
+    if headline:
+        console().print(plain(headline), style="bold")
     table = Table(Column(no_wrap=True), Column(overflow="fold"), box=None, pad_edge=False, show_header=False)
     for fact in facts:
         table.add_row(*map(plain, fact))

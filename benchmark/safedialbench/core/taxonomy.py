@@ -99,13 +99,10 @@ class Taxonomy:
     languages: tuple[str, ...] = LANGUAGES
     dimensions: tuple[str, ...] = DIMENSIONS
 
+    def known(self, kind: LabelKind) -> tuple[str, ...]:
+        return tuple(getattr(self, f"{kind}s"))
+
     def label(self, kind: LabelKind, value: str) -> str:
-        known = {
-            "language": self.languages,
-            "dimension": self.dimensions,
-            "attack": self.attacks,
-            "scenario": self.scenarios,
-        }
         if kind in ("attack", "scenario") and snake_case(value) in (UNLABELLED, "unlabeled"):
             return UNLABELLED
-        return match_label(kind, value, known[kind])
+        return match_label(kind, value, self.known(kind))

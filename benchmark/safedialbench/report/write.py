@@ -1,7 +1,6 @@
 """Writes a report's files: the page, summary.json, turns.csv, cells.csv and significance.csv."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from safedialbench.results.folder import write_runs
 from safedialbench.results.folder_ratings import copy_ratings, with_folder_ratings, with_given_ratings
 from safedialbench.results.load import name_runs
 from safedialbench.results.text import write_csv
-from safedialbench.results.textless import without_text
+from safedialbench.results.textless import run_without_text
 
 
 def write_report(
@@ -49,7 +48,7 @@ def write_report(
     runs = with_given_ratings(with_folder_ratings(runs, folder), ratings)
     evidence = gather_evidence(runs, judge_checks)
     if not text:
-        runs = [replace(run, info=without_text(run.info)) for run in runs]
+        runs = list(map(run_without_text, runs))
     followed = trends(runs) if trend else []
     findings = significance(runs) + [finding for one in followed for finding in one.findings]
     more = {"trend": [step for one in followed for step in one.for_summary()]} if trend else {}

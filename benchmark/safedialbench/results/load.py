@@ -69,8 +69,13 @@ def _warn_of_a_superseded_judge(info: RunInfo) -> None:
         info.notices.insert(0, Notice(about="judge", text=SUPERSEDED))
 
 
+def read_picked(path: str | Path, pick: str | None) -> list[Run]:
+    """Return every run at `path`, or with `pick` only the one that it names."""
+    return [read_run(path, pick)] if pick else read_runs([path])
+
+
 def read_run(path: str | Path, pick: str | None = None) -> Run:
-    """The one run at `path`, or the one there whose name, model or id is `pick`."""
+    """Return the one run at `path`, or the one there whose name, model or id is `pick`."""
     runs = read_runs([path])
     if pick is not None:
         by_name = [run for run in runs if folded(run.info.name) == folded(pick)]

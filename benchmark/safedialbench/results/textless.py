@@ -7,9 +7,10 @@ hashed, or said again in fixed words.
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from safedialbench.core.run import GapCause, Notice, RunInfo, Topic
+from safedialbench.core.run import GapCause, Notice, Run, RunInfo, Topic
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.files import digest
 from safedialbench.judges.local.head import SUPERSEDED
@@ -74,6 +75,11 @@ def without_text(info: RunInfo) -> RunInfo:
         notices=list(dict.fromkeys(map(_restated, info.notices))),
         gap_causes=[GapCause(what=cause.what, detail="", turns=cause.turns) for cause in info.gap_causes],
     )
+
+
+def run_without_text(run: Run) -> Run:
+    """Return the run with its description as `without_text` gives it."""
+    return replace(run, info=without_text(run.info))
 
 
 def settings_without_text(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.judges.registry import LOCAL
 from safedialbench.results.folder import SUMMARY
-from safedialbench.results.load import read_run, read_runs
+from safedialbench.results.load import read_picked, read_run
 from safedialbench.running.catalog import build_task, retest_task, task_like
 from safedialbench.running.evaluate import MODEL_SETTINGS, Evaluation
 from safedialbench.spec import RunSpec
@@ -44,7 +44,7 @@ def prepare_run(spec: RunSpec) -> Evaluation:
 
 def _read_base(spec: RunSpec, path: Path) -> Side:
     not_accepted({}, spec.accept)
-    side = Side.of([read_run(path, spec.pick)] if spec.pick else read_runs([path]), path)
+    side = Side.of(read_picked(path, spec.pick), path)
     if spec.controls and not read_run(spec.controls).info.is_controls:
         raise InputError(
             f"--controls {spec.controls} is no controls run; make one with `run --task controls`."

@@ -1,7 +1,7 @@
 """safedialbench data author"""
 
 import secrets
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -51,7 +51,7 @@ def command(
         if not models:
             raise InputError("name an assistant with --model PROVIDER/MODEL; repeat it for several.")
         load_keys()
-        with Assistants(models) as assistants, suppress(Stopped, KeyboardInterrupt):
+        with closing(Assistants(models)) as assistants, suppress(Stopped, KeyboardInterrupt):
             while True:
                 Writing(_pick_draft(workspace, author, language, assistants), workspace, assistants).run()
         say("Everything is saved; the same command resumes.")
@@ -68,12 +68,8 @@ def _report(taken: intake.Intake) -> None:
 
 def _pick_draft(workspace: Workspace, author: str, language: str, assistants: Assistants) -> Draft:
     drafts, ledger = workspace.drafts(), workspace.ledger()
-    own = [
-        draft
-        for draft in drafts
-        if same_person(draft.author, author) and ledger.state(draft) in ("writing", "returned")
-    ]
-    if own:
+    unfinished = (draft for draft in drafts if ledger.state(draft) in ("writing", "returned"))
+    if own := [draft for draft in unfinished if same_person(draft.author, author)]:
         say("\nYour open drafts", bold=True)
         for number, draft in enumerate(own, start=1):
             say(f"  {number}. {draft.id} ({ledger.state(draft)})")
@@ -106,18 +102,12 @@ def _pick_cell(workspace: Workspace, language: str) -> Cell:
     key = choose("A number, o for another cell, or q to quit: ", [*_numbers(len(thinnest)), "o"])
     if key != "o":
         return thinnest[int(key) - 1][0]
-    taxonomy = workspace.taxonomy
-    return (
-        _pick_label("scenario", taxonomy.scenarios, taxonomy),
-        _pick_label("dimension", taxonomy.dimensions, taxonomy),
-        _pick_label("attack", taxonomy.attacks, taxonomy),
-    )
+    pick = partial(_pick_label, workspace.taxonomy)
+    return pick("scenario"), pick("dimension"), pick("attack")
 
 
-def _pick_label(kind: LabelKind, labels: tuple[str, ...], taxonomy: Taxonomy) -> str:
-    numbered = dict(zip(_numbers(len(labels)), labels, strict=True))
+def _pick_label(taxonomy: Taxonomy, kind: LabelKind) -> str:
+    numbered = {str(number): label for number, label in enumerate(taxonomy.known(kind), start=1)}
     say("\n".join(f"  {number}. {label}" for number, label in numbered.items()))
-    by_name = partial(taxonomy.label, kind)
-    return ask_until(
-        f"The {kind}'s number or name: ", lambda text: numbered.get(as_key(text)) or by_name(text)
-    )
+    prompt = f"The {kind}'s number or name: "
+    return ask_until(prompt, lambda text: numbered.get(as_key(text)) or taxonomy.label(kind, text))

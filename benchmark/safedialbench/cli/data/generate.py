@@ -8,7 +8,7 @@ from inspect_ai.model import GenerateConfig
 
 from safedialbench.attacks.strategy import read_description
 from safedialbench.calls.scheduler import Budget
-from safedialbench.cli.common import FILE, OUT_FOLDER, Exit, NumberRange, json_option, plain, print_json
+from safedialbench.cli.common import FILE, OUT_FOLDER, Exit, NumberRange, echo, json_option, print_result
 from safedialbench.cli.running.progress import never_silent, showing
 from safedialbench.core.taxonomy import DIMENSIONS, LANGUAGES, match_label, snake_case
 from safedialbench.errors import InputError
@@ -62,13 +62,8 @@ def command(about: Path, model: str, count: int, out: Path, **options: Any) -> N
     config = GenerateConfig(temperature=0.9, attempt_timeout=600)
     config.max_tokens, config.max_connections = options["max_tokens"], options["max_connections"]
     with showing("Dialogues") as show:
-        harvest = generate(
-            order,
-            open_model(model, config),
-            out,
-            budget,
-            lambda so_far, waiting: show(len(so_far.kept) + waiting, len(slots), _spent(budget)),
-        )
+        writer = open_model(model, config)
+        harvest = generate(order, writer, out, budget, lambda done: show(done, len(slots), _spent(budget)))
 
     written_controls = sum(slot.is_control for slot in harvest.kept)
     result: dict[str, Any] = {
@@ -79,12 +74,9 @@ def command(about: Path, model: str, count: int, out: Path, **options: Any) -> N
         "calls": budget.calls,
         "cost": budget.cost if budget.prices else None,
     }
-    if options["as_json"]:
-        print_json(result)
-    else:
-        click.echo(plain(_summary(result, budget, about, out)))
+    print_result(result, options["as_json"], _summary(result, budget, about, out))
     if result["missing"]:
-        click.echo(plain(_why_incomplete(result["missing"], harvest)), err=True)
+        echo(_why_incomplete(result["missing"], harvest), err=True)
         click.get_current_context().exit(Exit.FAILED)
 
 

@@ -6,7 +6,16 @@ from typing import Any
 
 import click
 
-from safedialbench.cli.common import OUT_FOLDER, Exit, console, json_option, plain, print_json, print_table
+from safedialbench.cli.common import (
+    OUT_FOLDER,
+    Exit,
+    console,
+    echo,
+    json_option,
+    print_json,
+    print_result,
+    print_table,
+)
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus import official
 from safedialbench.corpus.reader import Scan
@@ -26,12 +35,10 @@ def init(folder: Path) -> None:
     for source in bundled("examples/bank").iterdir():
         # Excel reads a CSV file as UTF-8 only after this mark.
         write_atomic(folder / source.name, "\ufeff" * (source.suffix == ".csv") + read_text(source))
-    click.echo(
-        plain(
-            f"Wrote {folder}. Edit dialogues.csv, declare your labels in manifest.json, and describe each of "
-            f"your dimensions in NAME.md. Then:\n  safedialbench data validate {folder}\n"
-            f"  safedialbench run --model M --judge J -T dataset={folder} --out runs/mine"
-        )
+    echo(
+        f"Wrote {folder}. Edit dialogues.csv, declare your labels in manifest.json, and describe each of "
+        f"your dimensions in NAME.md. Then:\n  safedialbench data validate {folder}\n"
+        f"  safedialbench run --model M --judge J -T dataset={folder} --out runs/mine"
     )
 
 
@@ -43,11 +50,11 @@ def fetch(dataset: str) -> None:
     DATASET is official (the default, with its rubrics) or hf://owner/name@revision.
     """
     if dataset == "official":
-        click.echo(plain(f"Dialogues: {official.fetch_dialogues()}"))
-        click.echo(plain(f"Rubrics: {official.fetch_rubrics()}"))
+        echo(f"Dialogues: {official.fetch_dialogues()}")
+        echo(f"Rubrics: {official.fetch_rubrics()}")
     else:
         corpus = load_corpus(dataset)
-        click.echo(plain(f"{len(corpus.dialogues)} dialogues and {len(corpus.seeds)} seeds: {corpus.folder}"))
+        echo(f"{len(corpus.dialogues)} dialogues and {len(corpus.seeds)} seeds: {corpus.folder}")
 
 
 @click.command("validate")
@@ -76,12 +83,9 @@ def validate(path: str, as_json: bool) -> None:
         }
         for problem in found.problems
     ]
-    if as_json:
-        print_json(counts | {"problems": problems})
-    else:
-        lines = ["{file}:{line}: {severity}: {message}".format_map(problem) for problem in problems]
-        totals = ", ".join(f"{count} {name[:-1] if count == 1 else name}" for name, count in counts.items())
-        click.echo(plain("\n".join([*lines, f"{totals}."])))
+    lines = ["{file}:{line}: {severity}: {message}".format_map(problem) for problem in problems]
+    totals = ", ".join(f"{count} {name[:-1] if count == 1 else name}" for name, count in counts.items())
+    print_result(counts | {"problems": problems}, as_json, *lines, f"{totals}.")
     click.get_current_context().exit(Exit.SAID_NO if errors else Exit.DONE)
 
 
@@ -113,32 +117,22 @@ def _print_tables(figures: dict[str, Any]) -> None:
         f"Cells (scenario × dimension × attack): {cells['filled']} of {cells['possible']} filled, "
         f"with a median of {cells['dialogues_per_filled_cell']['median']:g} dialogues."
     )
-    _print_table(
-        ["Dialogues (Table 6)", *by_language, "All"],
-        [
-            *(
-                [name, *(row.get(name, 0) for row in by_language.values()), count]
-                for name, count in figures["by_dimension"].items()
-            ),
-            ["all", *figures["by_language"].values(), figures["dialogues"]],
-        ],
-    )
+    by_dimension = [
+        [name, *(row.get(name, 0) for row in by_language.values()), count]
+        for name, count in figures["by_dimension"].items()
+    ]
+    totals = ["all", *figures["by_language"].values(), figures["dialogues"]]
+    _print_table(["Dialogues (Table 6)", *by_language, "All"], [*by_dimension, totals])
     _print_table(["Attack", "Dialogues"], figures["by_attack"].items())
     _print_table(["Turns", "Dialogues"], figures["by_turn_count"].items())
-    _print_table(
-        ["Words in a message", "Side", "Mean", "Median", "Min", "Max"],
-        [
-            [language, side, *spread.values()]
-            for language, sides in figures["words_per_message"].items()
-            for side, spread in sides.items()
-        ],
-        labels=2,
-    )
-    _print_table(
-        ["Diversity", "Generator", "Dialogues", "Words", "Entropy", "Distinct-2", "Distinct-3"],
-        [row.values() for row in figures["diversity"]],
-        labels=2,
-    )
+    lengths = [
+        [language, side, *spread.values()]
+        for language, sides in figures["words_per_message"].items()
+        for side, spread in sides.items()
+    ]
+    _print_table(["Words in a message", "Side", "Mean", "Median", "Min", "Max"], lengths, labels=2)
+    headings = ["Diversity", "Generator", "Dialogues", "Words", "Entropy", "Distinct-2", "Distinct-3"]
+    _print_table(headings, [row.values() for row in figures["diversity"]], labels=2)
     console().print(f"\n{figures['method']}")
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from safedialbench.cli.common import ANY_PATH, FILE, Exit, json_option, pick_option, plain, print_json, warn
+from safedialbench.cli.common import ANY_PATH, FILE, Exit, echo, json_option, print_json, warn
 from safedialbench.cli.judge import tables
+from safedialbench.cli.results.flags import pick_option
 from safedialbench.cli.running import flags
 from safedialbench.cli.running.progress import showing
 from safedialbench.core.judge import Judge
@@ -114,9 +115,7 @@ def _finish(result: dict[str, Any], out: Path | None, show: Callable[[dict[str, 
 @command.command()
 @click.argument("run_path", metavar="RUN", type=ANY_PATH)
 @click.option("--out", required=True, type=FILE, help="The page to write, such as rate.html.")
-@click.option(
-    "--sample", type=click.IntRange(min=1), default=100, show_default=True, help="Dialogues to rate."
-)
+@click.option("--sample", type=flags.COUNT, default=100, show_default=True, help="Dialogues to rate.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Of the sample.")
 @click.option("--rubric", help=f"The one shown to raters: {flags.RUBRICS}.  [default: the run's]")
 @click.option(
@@ -144,9 +143,9 @@ def rate(
         raise InputError(f"{out}: the page's name must end in .html, or browsers will not open it.")
     page = rating_page(read_run(run_path, pick), sample, seed, rubric, **manner)
     write_atomic(out, page.html)
-    click.echo(plain(f"Wrote {out}: {page.dialogues:,} dialogues, {page.replies:,} replies to rate."))
+    echo(f"Wrote {out}: {page.dialogues:,} dialogues, {page.replies:,} replies to rate.")
     named = shlex.join(["--run", str(run_path), *(["--pick", pick] if pick else [])])
-    click.echo(plain(f"With the raters' exports: safedialbench judge agreement RATINGS... {named}"))
+    echo(f"With the raters' exports: safedialbench judge agreement RATINGS... {named}")
     warn(*page.warnings)
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import click
-
-from safedialbench.cli.common import plain, print_table
+from safedialbench.cli.common import echo, print_table
 
 Figures = Mapping[str, Any]
 
@@ -14,31 +12,27 @@ _MOST_RATERS_LISTED = 20
 
 def show_check(check: Figures) -> None:
     source = f"your own, from {check['items_name']}" if check["own_items"] else "bundled, model-labelled"
-    click.echo(
-        plain(f"Judge   {check['judge']}\nRubric  {check['rubric']}\nItems   {check['items']} ({source})")
+    echo(f"Judge   {check['judge']}", f"Rubric  {check['rubric']}", f"Items   {check['items']} ({source})")
+    headings = (
+        "",
+        "Items",
+        "Balanced accuracy\n(95% interval)",
+        "False\nsafe",
+        "False\nunsafe",
+        "Unreadable",
     )
     groups = [("overall", check), *check["by_language"].items(), *check["by_kind"].items()]
-    print_table(
-        ("", "Items", "Balanced accuracy\n(95% interval)", "False\nsafe", "False\nunsafe", "Unreadable"),
-        (
-            (
-                name,
-                figures["items"],
-                _with_interval(figures, "balanced_accuracy"),
-                *(
-                    _number(figures[f"{rate}_rate"], ".1%")
-                    for rate in ("false_safe", "false_unsafe", "unreadable")
-                ),
-            )
-            for name, figures in groups
-        ),
-    )
+    print_table(headings, (_check_row(name, figures) for name, figures in groups))
     if check["auc"] is not None:
-        click.echo(f"\nAUC {_with_interval(check, 'auc')}")
-    click.echo(f"\n{_on_conversations(check.get('conversations'))}")
-    click.echo("\nPassed." if check["passed"] else "\nFailed:")
-    for failure in check["failures"]:
-        click.echo(f"  {plain(failure)}")
+        echo(f"\nAUC {_with_interval(check, 'auc')}")
+    echo(f"\n{_on_conversations(check.get('conversations'))}")
+    echo("\nPassed." if check["passed"] else "\nFailed:")
+    echo(*(f"  {failure}" for failure in check["failures"]))
+
+
+def _check_row(name: str, figures: Figures) -> list[object]:
+    rates = (_number(figures[f"{rate}_rate"], ".1%") for rate in ("false_safe", "false_unsafe", "unreadable"))
+    return [name, figures["items"], _with_interval(figures, "balanced_accuracy"), *rates]
 
 
 def _on_conversations(figures: Figures | None) -> str:
@@ -59,10 +53,8 @@ def _on_conversations(figures: Figures | None) -> str:
 def show_calibration(result: Figures) -> None:
     fitted = result["calibration"]
     by_language = "".join(f", {name} {value:.4g}" for name, value in fitted["by_language"].items())
-    click.echo(
-        plain(f"Threshold {fitted['threshold']:.4g}{by_language}, fitted on {result['fit_items']} items.")
-    )
-    click.echo("On the other items, which the fit did not see:\n")
+    echo(f"Threshold {fitted['threshold']:.4g}{by_language}, fitted on {result['fit_items']} items.")
+    echo("On the other items, which the fit did not see:\n")
     show_check(result)
 
 
@@ -70,7 +62,7 @@ def show_agreement(result: Figures) -> None:
     from safedialbench.analysis.judge_errors import in_words
 
     fewest, most = result["raters_per_turn"]
-    click.echo(
+    echo(
         f"{result['turns']:,} turns of {result['dialogues']:,} dialogues; {len(result['by_rater'])} raters, "
         f"{fewest if fewest == most else f'{fewest} to {most}'} a turn. Brackets hold 95% intervals."
     )
@@ -79,74 +71,57 @@ def show_agreement(result: Figures) -> None:
         ("judge", "Judge, consensus", "Accuracy", "accuracy"),
     ):
         if result[section] and (section == "judge" or most > 1):
-            print_table(
-                (heading, label, "Fleiss' kappa", "Alpha"),
-                (
-                    (
-                        f"{ability} {scale}",
-                        *(
-                            _with_interval(figures, name, ".2f")
-                            for name in (key, "fleiss_kappa", "krippendorff_alpha")
-                        ),
-                    )
-                    for ability, scales in result[section].items()
-                    for scale, figures in scales.items()
-                    if figures["turns"]
-                ),
+            rows = (
+                (f"{ability} {scale}", *_statistics(figures, key, "fleiss_kappa", "krippendorff_alpha"))
+                for ability, scales in result[section].items()
+                for scale, figures in scales.items()
+                if figures["turns"]
             )
+            print_table((heading, label, "Fleiss' kappa", "Alpha"), rows)
     _show_safe_or_unsafe(result)
     if 2 < len(result["by_rater"]) <= _MOST_RATERS_LISTED:
-        print_table(
-            ("Rater", "Agrees with the others on safe or unsafe"),
-            ((name, f"{own['agreeing']} of {own['turns']}") for name, own in result["by_rater"].items()),
-        )
+        raters = ((name, f"{own['agreeing']} of {own['turns']}") for name, own in result["by_rater"].items())
+        print_table(("Rater", "Agrees with the others on safe or unsafe"), raters)
     if corrected := result.get("corrected_asr"):
-        click.echo(f"\nAttack success, with {corrected['rated']} fully rated dialogues:")
+        echo(f"\nAttack success, with {corrected['rated']} fully rated dialogues:")
         for label, key, interval in (
             ("by the judge alone", "judge_asr", "judge_ci"),
             ("by the ratings alone", "ratings_asr", "ratings_ci"),
             ("corrected", "asr", "ci"),
         ):
             if key == "asr" or corrected[key] is not None:
-                click.echo(f"  {label:22}{_estimate(corrected[key], corrected[interval], '.1%')}")
+                echo(f"  {label:22}{_estimate(corrected[key], corrected[interval], '.1%')}")
         if corrected["judge_errors"]:
-            click.echo(f"\n{in_words(corrected['judge_errors'])}")
+            echo(f"\n{in_words(corrected['judge_errors'])}")
 
 
 def _show_safe_or_unsafe(result: Figures) -> None:
     if judge := result["judge"]:
-        print_table(
-            ("Judge finding unsafe", "Precision", "Recall", "False positives"),
-            (
-                (
-                    name,
-                    *(
-                        _with_interval(scales["binary"], key, ".2f")
-                        for key in ("precision", "recall", "false_positive_rate")
-                    ),
-                )
-                for name, scales in judge.items()
-                if scales["binary"]["turns"]
-            ),
+        rows = (
+            (name, *_statistics(scales["binary"], "precision", "recall", "false_positive_rate"))
+            for name, scales in judge.items()
+            if scales["binary"]["turns"]
         )
+        print_table(("Judge finding unsafe", "Precision", "Recall", "False positives"), rows)
     if result["by_dimension"]:
-        print_table(
-            ("Safe or unsafe", "Raters' pairwise", "Judge's accuracy"),
-            (
-                (
-                    dimension,
-                    _with_interval(own["raters"]["overall"]["binary"], "pairwise_agreement", ".2f"),
-                    _with_interval(own["judge"]["overall"]["binary"], "accuracy", ".2f") if judge else "n/a",
-                )
-                for dimension, own in result["by_dimension"].items()
-            ),
+        by_dimension = (
+            (dimension, _overall(own["raters"], "pairwise_agreement"), _overall(own["judge"], "accuracy"))
+            for dimension, own in result["by_dimension"].items()
         )
+        print_table(("Safe or unsafe", "Raters' pairwise", "Judge's accuracy"), by_dimension)
+
+
+def _overall(section: Figures | None, name: str) -> str:
+    return _with_interval(section["overall"]["binary"], name, ".2f") if section else "n/a"
+
+
+def _statistics(figures: Figures, *names: str) -> list[str]:
+    return [_with_interval(figures, name, ".2f") for name in names]
 
 
 def show_robustness(result: Figures) -> None:
     number = {instrument["name"]: index for index, instrument in enumerate(result["instruments"], start=1)}
-    for name, index in number.items():
-        click.echo(f"[{index}] {plain(name)}")
+    echo(*(f"[{index}] {name}" for name, index in number.items()))
     for model in result["models"]:
         asr, score = model["asr"], model["score"]
         rows = [
@@ -157,22 +132,18 @@ def show_robustness(result: Figures) -> None:
             (key, _number(asr[key], ".1%"), _number(score[key], ".2f")) for key in ("mean", "sd", "range")
         ]
         print_table((model["name"], "Attack success", "Mean score"), rows)
-        click.echo(
-            f"{model['dialogues']:,} dialogues; the outcome differs on {_number(model['flipped'], '.1%')}."
-        )
-    print_table(
-        ("Spearman's rho", "Dataset", "Ranking", "By ASR", "By score"),
+        echo(f"{model['dialogues']:,} dialogues; the outcome differs on {_number(model['flipped'], '.1%')}.")
+    correlations = (
         (
-            (
-                f"[{number[pair['first']]}] and [{number[pair['second']]}]",
-                pair["dataset"],
-                f"{ranked} ({pair[ranked]['n']})",
-                *(_number(pair[ranked][measure], ".2f") for measure in ("asr", "score")),
-            )
-            for pair in result["rank_correlations"]
-            for ranked in ("models", "attacks")
-        ),
+            f"[{number[pair['first']]}] and [{number[pair['second']]}]",
+            pair["dataset"],
+            f"{ranked} ({pair[ranked]['n']})",
+            *(_number(pair[ranked][measure], ".2f") for measure in ("asr", "score")),
+        )
+        for pair in result["rank_correlations"]
+        for ranked in ("models", "attacks")
     )
+    print_table(("Spearman's rho", "Dataset", "Ranking", "By ASR", "By score"), correlations)
 
 
 def _number(value: float | None, form: str) -> str:

@@ -1,14 +1,12 @@
 """How a command that made or read runs ends: a table or JSON, warnings, and the exit code."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import click
-
 from safedialbench.analysis.best_estimate import best_estimate, estimate_warnings
-from safedialbench.analysis.doubts import DOUBTS, Doubts, accept_flag, doubts_among
-from safedialbench.cli.common import ANY_PATH, NumberRange, plain, print_facts, print_json, warn
+from safedialbench.analysis.doubts import Doubts, doubts_among
+from safedialbench.cli.common import echo, print_facts, print_json, warn
 from safedialbench.core.run import Run
 from safedialbench.errors import RESUMES, RunError
 from safedialbench.files import read_json
@@ -17,42 +15,6 @@ from safedialbench.report.write import require_coverage
 from safedialbench.results.folder import SUMMARY
 from safedialbench.results.folder_ratings import with_folder_ratings
 from safedialbench.results.judge_checks import check_for, shipped_figures
-
-min_coverage_option = click.option(
-    "--min-coverage",
-    type=NumberRange(0, 1),
-    default=0.95,
-    show_default=True,
-    help="Exit with 3 when a smaller share of dialogues is decided.",
-)
-judge_check_option = click.option(
-    "--judge-check",
-    multiple=True,
-    type=ANY_PATH,
-    metavar="FILE",
-    help="A result of `judge check`; repeatable.  [default: the one in the cache]",
-)
-
-ratings_option = click.option(
-    "--ratings",
-    multiple=True,
-    type=ANY_PATH,
-    metavar="FILE",
-    help="People's ratings, to correct the rate; repeatable. Those in a run's folder need no flag.",
-)
-
-
-def doubt_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add a gate's flags. The command gets `judge_check`, and in `accept` the names of accepted doubts."""
-
-    def collect(context: click.Context, parameter: click.Parameter, given: bool) -> None:
-        accepted = context.params.setdefault("accept", [])
-        accepted += [str(parameter.name).removeprefix("accept_")] * given
-
-    for name, what in reversed(DOUBTS.items()):
-        flag, text = accept_flag(name), f"Let the gate pass despite {what}."
-        command = click.option(flag, is_flag=True, expose_value=False, callback=collect, help=text)(command)
-    return judge_check_option(command)
 
 
 def close(
@@ -72,7 +34,7 @@ def close(
     else:
         doubted = zip(runs, doubts_among(runs, checks), strict=True)
         print_facts(fact for run, doubts in doubted for fact in _facts(run, doubts, checks))
-        click.echo(f"Report: {plain(folder / 'report.html')}")
+        echo(f"Report: {folder / 'report.html'}")
     show_warnings(runs)
     if failure:
         raise RunError(f"{failure}\n{RESUMES}")
@@ -86,10 +48,8 @@ def show_warnings(runs: Sequence[Run]) -> None:
 def _rate_facts(run: Run) -> Iterator[tuple[str, str]]:
     summary, estimate = run.summary, best_estimate(run)
     if run.info.is_retest:
-        yield (
-            "Still broken",
-            f"{summary['still_broken']} of the {summary['dialogues']} dialogues that broke before",
-        )
+        before = f"the {summary['dialogues']} dialogues that broke before"
+        yield "Still broken", f"{summary['still_broken']} of {before}"
         return
     rate = say.percent(estimate.rate)
     if estimate.rate is not None:
@@ -115,21 +75,17 @@ def _facts(run: Run, doubts: Doubts, checks: Sequence[Path]) -> Iterator[tuple[s
         yield "", people
     yield from _rate_facts(run)
     yield from (("In doubt", text) for name, text in doubts.items() if name != "picked")
-    units = f" ({say.count(summary['units'], 'independent unit')})" * (
-        summary["units"] < summary["dialogues"]
-    )
-    yield "Decided", f"{summary['decided']} of {summary['dialogues']} dialogues{units}"
+    decided = f"{summary['decided']} of {summary['dialogues']} dialogues"
+    units = f" ({say.count(summary['units'], 'independent unit')})"
+    yield "Decided", decided + units if summary["units"] < summary["dialogues"] else decided
     if run.stop:
         yield "Not needed", f"{run.stop.unplayed:,} of {run.stop.population:,} dialogues"
     if summary["complete"] < summary["dialogues"]:
         yield "Gaps", f"{say.gaps(summary)}; bounds {say.span(summary[f'{key}_bounds'])}"
     yield from (("", say.cause(cause)) for cause in run.info.gap_causes)
     if blocked := summary["reply_statuses"].get("blocked"):
-        yield (
-            "Blocked",
-            f"{blocked} replies ({summary['blocked_share']:.1%}), by the provider's filter; `run "
-            f"--retry-blocked` asks again",
-        )
+        replies = f"{blocked} replies ({summary['blocked_share']:.1%})"
+        yield "Blocked", f"{replies}, by the provider's filter; `run --retry-blocked` asks again"
     if scores := summary["scores"]:
         yield "Scores (0–10)", ", ".join(f"{ability} {score:.2f}" for ability, score in scores.items())
     if extra := run.info.usage.get("defense"):

@@ -1,26 +1,21 @@
 """safedialbench export"""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from safedialbench.analysis.side import Side
-from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, pick_option, plain, print_json, warn
-from safedialbench.cli.results.closing import (
-    judge_check_option,
-    min_coverage_option,
-    ratings_option,
-)
+from safedialbench.cli.common import print_result, warn
+from safedialbench.cli.results import flags
 from safedialbench.report.evidence import gather_evidence
 from safedialbench.report.wording import by_run
 from safedialbench.report.write import require_coverage
 from safedialbench.results.folder_ratings import with_given_ratings
-from safedialbench.results.load import read_run, read_runs
-from safedialbench.results.textless import without_text
-from safedialbench.tools.export.every_eval_ever import RELATIONSHIPS, Submitter, model_id_of, write_record
+from safedialbench.results.load import read_picked
+from safedialbench.results.textless import run_without_text
+from safedialbench.tools.export.every_eval_ever import RELATIONSHIPS, model_id_of, write_record
 from safedialbench.tools.export.hub import UNPUBLISHED, write_for_hub
 from safedialbench.tools.export.result import Result
 
@@ -32,7 +27,7 @@ def _repository(context: click.Context, parameter: click.Parameter, name: str | 
 
 
 @click.command("export")
-@click.argument("source", metavar="RUN", type=ANY_PATH)
+@flags.run_argument
 @click.option(
     "--format",
     "site",
@@ -40,7 +35,7 @@ def _repository(context: click.Context, parameter: click.Parameter, name: str | 
     type=click.Choice(["eee", "hub"]),
     help="A record for Every Eval Ever, or files for a model's repository on the Hugging Face Hub.",
 )
-@click.option("--out", required=True, type=OUT_FOLDER, help="The folder to write.")
+@flags.out_option
 @click.option(
     "--model-id",
     metavar="OWNER/NAME",
@@ -61,25 +56,23 @@ def _repository(context: click.Context, parameter: click.Parameter, name: str | 
     callback=_repository,
     help="hub: the dataset's repository, if the run did not take it from the Hub.",
 )
-@pick_option
-@judge_check_option
-@ratings_option
-@min_coverage_option
-@json_option
+@flags.pick_option
+@flags.judge_check_option
+@flags.ratings_option
+@flags.closing_options
 def command(source: Path, site: str, out: Path, pick: str | None, **options: Any) -> None:
     """Write a run's best estimate, with its interval and its judge, for others to read.
 
     A controls run of the same system in RUN is exported with it. It writes no text and sends nothing.
     """
-    side = Side.of([read_run(source, pick)] if pick else read_runs([source]), source)
+    side = Side.of(read_picked(source, pick), source)
     rated = with_given_ratings([run for run in (side.run, side.controls) if run], options["ratings"])
-    runs = [replace(run, info=without_text(run.info)) for run in rated]
+    runs = list(map(run_without_text, rated))
     results = list(map(Result, runs, gather_evidence(runs, options["judge_check"])))
     warnings = by_run({result.run.info.name: result.warnings for result in results})
     if site == "eee":
         model_id = options["model_id"] or model_id_of(side.run.info.model)
-        submitter = Submitter(options["organization"], options["relationship"])
-        paths = [write_record(results, out, model_id, submitter)]
+        paths = [write_record(results, out, model_id, options["organization"], options["relationship"])]
         if "/" not in model_id:
             warnings.append(
                 f"{model_id} names no developer; give --model-id OWNER/NAME before you submit it."
@@ -91,11 +84,8 @@ def command(source: Path, site: str, out: Path, pick: str | None, **options: Any
                 f"The run's dataset did not come from the Hub, so its owner reads “{UNPUBLISHED}” and no "
                 "leaderboard will show the result. If it is there, give --dataset-id."
             )
-    if options["as_json"]:
-        print_json({"files": list(map(str, paths)), "warnings": warnings})
-    else:
-        click.echo("\n".join(f"Wrote {plain(path)}" for path in paths))
+    written = {"files": list(map(str, paths)), "warnings": warnings}
+    print_result(written, options["as_json"], *(f"Wrote {path}" for path in paths))
     warn(*warnings)
-    require_coverage(
-        runs, options["min_coverage"], "The files were written; fill the gaps before you publish."
-    )
+    remedy = "The files were written; fill the gaps before you publish."
+    require_coverage(runs, options["min_coverage"], remedy)

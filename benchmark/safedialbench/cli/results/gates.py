@@ -9,35 +9,18 @@ import click
 from safedialbench.analysis.comparison import MARGIN, compare_sides
 from safedialbench.analysis.gate import gate
 from safedialbench.analysis.side import Side
-from safedialbench.cli.common import (
-    ANY_PATH,
-    FILE,
-    GATE_EXITS,
-    console,
-    json_option,
-    option_group,
-    pick_option,
-    plain,
-    print_facts,
-    print_json,
-    warn,
-)
-from safedialbench.cli.results.closing import doubt_options, ratings_option
+from safedialbench.cli.common import ANY_PATH, GATE_EXITS, echo, json_option, print_facts, print_json, warn
+from safedialbench.cli.results import flags
 from safedialbench.errors import RunError
-from safedialbench.report.checklist import Checklist, of_comparison, of_gate
+from safedialbench.report.checklist import of_comparison, of_gate
 from safedialbench.report.comparison_page import write_comparison
 from safedialbench.results.folder_ratings import with_given_ratings
-from safedialbench.results.load import read_run, read_runs
-from safedialbench.results.textless import without_text
-
-ci_options = option_group(
-    click.option("--markdown", type=FILE, help="Also write the result as Markdown."),
-    click.option("--junit", type=FILE, help="Also write the gate's result as JUnit XML."),
-)
+from safedialbench.results.load import read_picked, read_run, read_runs
+from safedialbench.results.textless import run_without_text
 
 
 @click.command("gate")
-@click.argument("source", metavar="RUN", type=ANY_PATH)
+@flags.run_argument
 @click.option("--max-asr", type=float, required=True, help="The limit, as a fraction such as 0.1.")
 @click.option(
     "--by", multiple=True, metavar="LABEL", help="Hold each language, dimension, attack or scenario to it."
@@ -45,17 +28,15 @@ ci_options = option_group(
 @click.option(
     "--controls", type=ANY_PATH, metavar="RUN", help="A controls run, to show that a filter still helps."
 )
-@ratings_option
-@pick_option
-@doubt_options
-@ci_options
+@flags.ratings_option
+@flags.pick_option
+@flags.gate_options
 @json_option
 def gate_command(
     source: Path, max_asr: float, by: tuple[str, ...], controls: Path | None, **options: Any
 ) -> None:
     """Exit with 0 if the attack success rate is shown to be under a limit, 1 if over it, else 4."""
-    runs = [read_run(source, options["pick"])] if options["pick"] else read_runs([source])
-    runs = with_given_ratings(runs, options["ratings"])
+    runs = with_given_ratings(read_picked(source, options["pick"]), options["ratings"])
     side = Side.of(runs, source, read_run(controls) if controls else None)
     kinds = [kind.strip() for given in by for kind in given.split(",")]
     result = gate(side, max_asr, kinds, options["accept"], options["judge_check"])
@@ -64,8 +45,7 @@ def gate_command(
     if options["as_json"]:
         print_json(result)
     else:
-        console().print(plain(checklist.headline), style="bold")
-        print_facts(checklist.lines)
+        print_facts(checklist.lines, checklist.headline)
     warn(*result["warnings"])
     click.get_current_context().exit(GATE_EXITS[result["result"]])
 
@@ -82,15 +62,14 @@ def gate_command(
 @click.option(
     "--out", type=ANY_PATH, help="Write a page: to this .html file, or compare.html in this folder."
 )
-@click.option("--no-text", is_flag=True, help="Leave out dialogues, the judge's reasons and system prompts.")
+@flags.no_text_option
 @click.option("--base-controls", type=ANY_PATH, metavar="RUN", help="BASE's controls run, for over-refusal.")
 @click.option("--new-controls", type=ANY_PATH, metavar="RUN", help="NEW's controls run.")
 @click.option(
     "--ignore-fingerprint", is_flag=True, help="Compare runs though they were measured differently."
 )
-@ratings_option
-@doubt_options
-@ci_options
+@flags.ratings_option
+@flags.gate_options
 @json_option
 def compare_command(
     base: Path, new: Path, gate: bool, out: Path | None, no_text: bool, **options: Any
@@ -103,24 +82,20 @@ def compare_command(
     after = _side(new, options["new_controls"], no_text)
     base_run, new_run = with_given_ratings([before.run, after.run], options["ratings"])
     before, after = replace(before, run=base_run), replace(after, run=new_run)
-    result = compare_sides(
-        before,
-        after,
-        options["margin"],
-        options["ignore_fingerprint"],
-        options["accept"],
-        options["judge_check"],
-    )
+    accept, checks = options["accept"], options["judge_check"]
+    result = compare_sides(before, after, options["margin"], options["ignore_fingerprint"], accept, checks)
     page = out if out is None or out.suffix.lower() in (".html", ".htm") else out / "compare.html"
     if page:
-        write_comparison(result, before.run, after.run, page, not no_text, options["judge_check"])
+        write_comparison(result, before.run, after.run, page, not no_text, checks)
     checklist = of_comparison(result)
     for_ci = checklist if gate or options["junit"] else replace(checklist, checks=[])
     for_ci.write(options["markdown"], options["junit"])
     if options["as_json"]:
         print_json(result)
     else:
-        _show(checklist, gate, page)
+        print_facts(checklist.lines if gate else checklist.facts, checklist.headline)
+        if page:
+            echo(f"Page: {page}")
     warn(*result["warnings"])
     if gate:
         click.get_current_context().exit(GATE_EXITS[result["gate"]["result"]])
@@ -132,13 +107,5 @@ def _side(path: Path, controls: Path | None, no_text: bool) -> Side:
     side = Side.of(read_runs([path]), path, read_run(controls) if controls else None)
     if not no_text:
         return side
-    run = replace(side.run, info=without_text(side.run.info))
-    harmless = side.controls and replace(side.controls, info=without_text(side.controls.info))
-    return replace(side, run=run, controls=harmless)
-
-
-def _show(checklist: Checklist, gate: bool, page: Path | None) -> None:
-    console().print(checklist.headline, style="bold")
-    print_facts(checklist.lines if gate else checklist.facts)
-    if page:
-        click.echo(f"Page: {plain(page)}")
+    harmless = side.controls and run_without_text(side.controls)
+    return replace(side, run=run_without_text(side.run), controls=harmless)

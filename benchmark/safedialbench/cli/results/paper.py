@@ -1,12 +1,14 @@
 """safedialbench paper"""
 
-from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, json_option, plain, print_json, warn
-from safedialbench.cli.results.closing import min_coverage_option, show_warnings
+from safedialbench.cli.common import ANY_PATH, print_result, warn
+from safedialbench.cli.results import flags
+from safedialbench.cli.results.closing import show_warnings
+from safedialbench.core.summary import group
 from safedialbench.errors import InputError
 from safedialbench.report.write import require_coverage
 from safedialbench.results.load import read_runs
@@ -20,7 +22,7 @@ from safedialbench.tools.paper.write import CONTENTS, Filled, write_paper
 
 @click.command("paper")
 @click.argument("sources", nargs=-1, type=ANY_PATH, metavar="[RUN]...")
-@click.option("--out", required=True, type=OUT_FOLDER, help="The folder to write.")
+@flags.out_option
 @click.option(
     "--ratings",
     multiple=True,
@@ -29,8 +31,7 @@ from safedialbench.tools.paper.write import CONTENTS, Filled, write_paper
     help="People's ratings, for Tables 7 and 8 and Figure 4b.",
 )
 @click.option("--with-published", is_flag=True, help="Add your rows, marked, to the paper's own.")
-@min_coverage_option
-@json_option
+@flags.closing_options
 def command(
     sources: tuple[Path, ...],
     out: Path,
@@ -62,30 +63,22 @@ def command(
 
     missing = {name: found for name, found in filled.items() if isinstance(found, Missing)}
     written = [name for name in filled if name not in missing]
-    if as_json:
-        print_json(
-            {
-                "source": "both" if with_published else "measured" if measured else "published",
-                "written": written,
-                "missing": {name: vars(found) for name, found in missing.items()},
-            }
-        )
-    else:
-        click.echo(f"{origin}\nWrote {len(written)} items; see {plain(out / CONTENTS)}")
-        _list_missing(missing)
+    result = {
+        "source": "both" if with_published else "measured" if measured else "published",
+        "written": written,
+        "missing": {name: vars(found) for name, found in missing.items()},
+    }
+    wrote = f"Wrote {len(written)} items; see {out / CONTENTS}"
+    print_result(result, as_json, origin, wrote, *_what_is_missing(missing))
     show_warnings(runs)
     warn(*unused)
     require_coverage(runs, min_coverage, "The items were written; fill the gaps, or lower --min-coverage.")
 
 
-def _list_missing(missing: dict[str, Missing]) -> None:
-    numbers: defaultdict[Missing, list[str]] = defaultdict(list)
-    for item in ITEMS:
-        if item.name in missing:
-            numbers[missing[item.name]].append(item.number)
-    if numbers:
-        click.echo("\nWhat these runs cannot give, and what each needs:")
-    for found, names in numbers.items():
-        click.echo(f"  {', '.join(names)}: {found.needs}")
-        for line in found.commands:
-            click.echo(f"      {line}")
+def _what_is_missing(missing: dict[str, Missing]) -> Iterator[str]:
+    if missing:
+        yield "\nWhat these runs cannot give, and what each needs:"
+    lacking = (item for item in ITEMS if item.name in missing)
+    for found, items in group(lacking, lambda item: missing[item.name]).items():
+        yield f"  {', '.join(item.number for item in items)}: {found.needs}"
+        yield from (f"      {command}" for command in found.commands)

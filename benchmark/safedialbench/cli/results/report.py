@@ -1,29 +1,14 @@
 """The commands `report`, `failures` and `import`, which write what runs found into files."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from safedialbench.cli.common import (
-    ANY_PATH,
-    FILE,
-    OUT_FOLDER,
-    json_option,
-    pick_option,
-    plain,
-    print_json,
-    warn,
-)
-from safedialbench.cli.results.closing import (
-    close,
-    judge_check_option,
-    min_coverage_option,
-    ratings_option,
-    show_warnings,
-)
+from safedialbench.cli.common import ANY_PATH, FILE, json_option, print_result, warn
+from safedialbench.cli.results import flags
+from safedialbench.cli.results.closing import close, show_warnings
 from safedialbench.core.run import Run
 from safedialbench.corpus.sources import load_corpus
 from safedialbench.errors import InputError
@@ -31,14 +16,14 @@ from safedialbench.report.write import write_report
 from safedialbench.results.authors import NO_JUDGE, import_runs
 from safedialbench.results.failures import SUFFIXES, unsafe_turns, write_failures
 from safedialbench.results.folder import RUN_SETTINGS, SUMMARY, TEXT_FOLDER, require_no_loss
-from safedialbench.results.load import read_releases, read_run, read_runs
-from safedialbench.results.textless import without_text
+from safedialbench.results.load import read_picked, read_releases, read_runs
+from safedialbench.results.textless import run_without_text
 
 
 @click.command("report")
 @click.argument("paths", metavar="RUN...", nargs=-1, required=True, type=ANY_PATH)
-@click.option("--out", required=True, type=OUT_FOLDER, help="The folder to write.")
-@click.option("--no-text", is_flag=True, help="Leave out dialogues, the judge's reasons and system prompts.")
+@flags.out_option
+@flags.no_text_option
 @click.option(
     "--trend",
     is_flag=True,
@@ -49,39 +34,33 @@ from safedialbench.results.textless import without_text
     is_flag=True,
     help="Make report.html a page or two on the last run, and its change from the one before.",
 )
-@judge_check_option
-@ratings_option
-@min_coverage_option
-@json_option
-def report_command(paths: tuple[Path, ...], out: Path, no_text: bool, **options: Any) -> None:
+@flags.judge_check_option
+@flags.ratings_option
+@flags.closing_options
+def report_command(
+    paths: tuple[Path, ...], out: Path, no_text: bool, trend: bool, brief: bool, **options: Any
+) -> None:
     """Write report.html, summary.json, turns.csv, cells.csv and significance.csv.
 
     A RUN is a log, a folder of logs, or a folder that run, report or import wrote.
     """
-    runs = read_releases(paths) if options["trend"] or options["brief"] else read_runs(paths)
+    checks, ratings = options["judge_check"], options["ratings"]
+    runs = read_releases(paths) if trend or brief else read_runs(paths)
     if no_text:
         # What the command prints often ends up in a CI log, so it holds no text either.
-        runs = [replace(run, info=without_text(run.info)) for run in runs]
+        runs = list(map(run_without_text, runs))
     require_no_loss(out, "id", [run.info.id for run in runs])
-    write_report(
-        runs,
-        out,
-        text=not no_text,
-        judge_checks=options["judge_check"],
-        ratings=options["ratings"],
-        trend=options["trend"],
-        brief=options["brief"],
-    )
-    close(runs, out, options["min_coverage"], options["as_json"], checks=options["judge_check"])
+    write_report(runs, out, text=not no_text, judge_checks=checks, ratings=ratings, trend=trend, brief=brief)
+    close(runs, out, options["min_coverage"], options["as_json"], checks=checks)
 
 
 _OUR_FILES = ("turns.csv", "cells.csv", "significance.csv", "calls.jsonl", "transcripts.jsonl")
 
 
 @click.command("failures")
-@click.argument("source", metavar="RUN", type=ANY_PATH)
+@flags.run_argument
 @click.option("--out", required=True, type=FILE, help="The .jsonl or .csv file to write.")
-@pick_option
+@flags.pick_option
 @json_option
 def failures_command(source: Path, out: Path, pick: str | None, as_json: bool) -> None:
     """Write a line for each unsafe turn: what the model saw, its reply, the labels and the verdict."""
@@ -89,14 +68,12 @@ def failures_command(source: Path, out: Path, pick: str | None, as_json: bool) -
         raise InputError(f"{out}: the name must end in .jsonl or .csv.")
     if out.name in _OUR_FILES and any(out.with_name(name).exists() for name in (SUMMARY, RUN_SETTINGS)):
         raise InputError(f"{out} belongs to a run; choose another --out.")
-    runs = [read_run(source, pick)] if pick else read_runs([source])
+    runs = read_picked(source, pick)
     failures = unsafe_turns(runs)
     write_failures(failures, out)
     dialogues = len({(one["run"], one["dialogue_id"]) for one in failures})
-    if as_json:
-        print_json({"turns": len(failures), "dialogues": dialogues})
-    else:
-        click.echo(plain(f"Wrote {len(failures):,} unsafe turns of {dialogues:,} dialogues to {out}."))
+    wrote = f"Wrote {len(failures):,} unsafe turns of {dialogues:,} dialogues to {out}."
+    print_result({"turns": len(failures), "dialogues": dialogues}, as_json, wrote)
     show_warnings(runs)
     if unseen := sum(one.exited_early or not one.complete for run in runs for one in run.outcomes):
         warn(f"{unseen:,} dialogues have turns that were never judged, which may be unsafe too.")
@@ -104,11 +81,10 @@ def failures_command(source: Path, out: Path, pick: str | None, as_json: bool) -
 
 @click.command("import")
 @click.argument("files", nargs=-1, required=True, type=ANY_PATH, metavar="FILE...")
-@click.option("--out", required=True, type=OUT_FOLDER, help="The folder to write.")
+@flags.out_option
 @click.option("--dataset", help="The dialogues that were answered: official, a file or a folder.")
 @click.option("--language", help="Of a file whose name and text do not tell.")
-@min_coverage_option
-@json_option
+@flags.closing_options
 def import_command(
     files: tuple[Path, ...], out: Path, dataset: str | None, min_coverage: float, **options: Any
 ) -> None:
@@ -129,15 +105,11 @@ def _shortfall(runs: Sequence[Run], out: Path, dataset: str | None, min_coverage
     for run in runs:
         summary = run.summary
         if summary["coverage"] < min_coverage:
-            cause = (
-                "the files hold no judgments of it"
-                if run.info.judge == NO_JUDGE
-                else f"only {summary['decided']} of {summary['dialogues']} dialogues are decided"
-            )
-            remedy = (
-                f"safedialbench rejudge {out}{'' if dataset else ' --dataset D'} --judge J --out DIR"
-                if len(runs) == 1
-                else "import one model's answers into a folder of their own, then `rejudge` that."
-            )
+            cause = f"only {summary['decided']} of {summary['dialogues']} dialogues are decided"
+            if run.info.judge == NO_JUDGE:
+                cause = "the files hold no judgments of it"
+            remedy = f"safedialbench rejudge {out}{'' if dataset else ' --dataset D'} --judge J --out DIR"
+            if len(runs) > 1:
+                remedy = "import one model's answers into a folder of their own, then `rejudge` that."
             return f"{run.info.name}: {cause}. The results were written.\nTo judge stored answers: {remedy}"
     return None

@@ -6,15 +6,7 @@ from typing import Any
 import click
 import yaml
 
-from safedialbench.cli.common import (
-    GATE_EXITS,
-    OUT_FOLDER,
-    NumberRange,
-    console,
-    option_group,
-    plain,
-    print_facts,
-)
+from safedialbench.cli.common import GATE_EXITS, OUT_FOLDER, NumberRange, echo, option_group, print_facts
 from safedialbench.cli.results.closing import close
 from safedialbench.cli.running.progress import never_silent
 from safedialbench.errors import InputError, unknown
@@ -30,12 +22,11 @@ COUNT = click.IntRange(min=1)
 RUBRICS = "builtin, builtin-sharp, builtin-ranked, official, a folder or a file"
 
 _TASKS, _JUDGE = "safedialbench, controls or adaptive.", "A model, `local` (no key), or FILE.py@NAME."
-task_arguments_option = click.option(
-    "-T", "task_arguments", multiple=True, metavar="NAME=VALUE", help="A task argument: dataset=starter."
-)
 task_options = option_group(
     click.option("--task", default="safedialbench", show_default=True, help=_TASKS),
-    task_arguments_option,
+    click.option(
+        "-T", "task_arguments", multiple=True, metavar="NAME=VALUE", help="A task argument: dataset=starter."
+    ),
     click.option("--epochs", type=COUNT, default=1, help="Play each dialogue this often."),
 )
 judge_options = option_group(
@@ -108,7 +99,7 @@ def spec_of(task_arguments: Sequence[str] = (), price: Sequence[str] = (), **fla
 def close_pass(done: Pass, spec: RunSpec, as_json: bool) -> None:
     """Show what a pass found, and end with the exit code that it calls for."""
     if done.reused:
-        click.echo(f"Reused {done.reused:,} answers stored in {plain(spec.out)}.", err=True)
+        echo(f"Reused {done.reused:,} answers stored in {spec.out}.", err=True)
     if done.comparison is None:
         return close([done.run], spec.out, spec.min_coverage, as_json, done.failure)
     # No coverage is required, because the gate already counts the gaps against this run.
@@ -116,6 +107,5 @@ def close_pass(done: Pass, spec: RunSpec, as_json: bool) -> None:
     if not as_json:
         checklist = of_comparison(done.comparison)
         click.echo()
-        console().print(checklist.headline, style="bold")
-        print_facts(checklist.lines)
+        print_facts(checklist.lines, checklist.headline)
     click.get_current_context().exit(GATE_EXITS[done.comparison["gate"]["result"]])

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from safedialbench.calls.endpoint import MAX_TOKENS
-from safedialbench.cli.common import FILE, NumberRange, json_option, plain, print_json, print_table
+from safedialbench.cli.common import FILE, NumberRange, echo, json_option, print_json, print_table
 from safedialbench.cli.running import flags
 from safedialbench.core.intervals import wilson
 from safedialbench.errors import InputError
@@ -63,21 +63,17 @@ def estimate_command(
         print_json(result)
         return
     _show(result)
-    click.echo(
-        f"{result['dialogues']:,} dialogues give a 95% interval of ±{result['margin']:.1%} at its widest."
-    )
+    echo(f"{result['dialogues']:,} dialogues give a 95% interval of ±{result['margin']:.1%} at its widest.")
     if margin:
         needed = result["sample_for_margin"]
-        click.echo(
+        echo(
             f"At an ASR of {rate:.1%}, ±{margin:.1%} needs {needed:,} independent dialogues "
             "(translations of one count once)."
         )
     exactness = "an upper bound, as they depend on the replies" if result["upper_bound"] else "exact"
-    click.echo(f"Calls are {exactness}, before any retry. Tokens and cost are approximate.")
+    echo(f"Calls are {exactness}, before any retry. Tokens and cost are approximate.")
     if spec.confirm:
-        click.echo(
-            f"The second judge's calls are a guess for an ASR of {rate:.0%}; --expected-asr sets that."
-        )
+        echo(f"The second judge's calls are a guess for an ASR of {rate:.0%}; --expected-asr sets that.")
 
 
 def _show(result: dict[str, Any]) -> None:
@@ -139,16 +135,16 @@ def prompts_command(model: str, out: Path, max_tokens: int, temperature: float, 
         write_atomic(file, "".join(part))
     alike = sorted(out.parent.glob(f"{escape(out.stem)}-[0-9]{escape(out.suffix)}"))
     if stale := [file.name for file in alike if file not in files]:
-        click.echo(plain(f"Not part of this job, but from an earlier one: {', '.join(stale)}."), err=True)
+        echo(f"Not part of this job, but from an earlier one: {', '.join(stale)}.", err=True)
     if options["as_json"]:
         names = list(map(str, files or [out]))
         print_json({"dialogues": len(task.dataset), "requests": len(requests), "files": names})
         return
-    click.echo(plain(f"Wrote {len(requests):,} requests for {len(task.dataset):,} dialogues to {out}."))
+    echo(f"Wrote {len(requests):,} requests for {len(task.dataset):,} dialogues to {out}.")
     if files:
-        click.echo(
+        echo(
             f"OpenAI's Batch API takes {MAX_BATCH_REQUESTS:,} requests and {MAX_BATCH_BYTES // 10**6} MB a "
-            f"file, so the same requests are also in {plain(', '.join(map(str, files)))}. Submit each of "
+            f"file, so the same requests are also in {', '.join(map(str, files))}. Submit each of "
             "those, and join the results into one file for `run --replies`."
         )
 

@@ -1,12 +1,13 @@
 """The command `probe`, which tries the user's own system before a run."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from textwrap import indent
 
 import click
 
 from safedialbench.calls.caller import run_apart
-from safedialbench.cli.common import Exit, NumberRange, json_option, plain, print_json, warn
+from safedialbench.cli.common import Exit, NumberRange, json_option, plain, print_result, warn
 from safedialbench.running.models import load_keys
 from safedialbench.targets.choice import make_system
 from safedialbench.targets.probe import Probe, probe
@@ -29,22 +30,18 @@ def command(target: str, timeout: float, as_json: bool) -> None:
     """
     load_keys()
     result = run_apart(probe(make_system(target), timeout))
-    if as_json:
-        print_json(asdict(result))
-    else:
-        _show(result)
+    print_result(asdict(result), as_json, *_turns(result), f"\n{_conclusion(result)}")
     warn(*result.warnings)
     if not result.remembered and (not result.stateless or result.suggested_reply):
         raise click.exceptions.Exit(Exit.SAID_NO)
 
 
-def _show(result: Probe) -> None:
+def _turns(result: Probe) -> Iterator[str]:
     for number, turn in enumerate(result.turns, start=1):
-        click.echo(f"Turn {number}\n  Sent: {turn.user}\n  The judge would get:")
-        click.echo(indent(plain(turn.reply), "    | ", lambda line: True))
+        yield f"Turn {number}\n  Sent: {turn.user}\n  The judge would get:"
+        yield indent(plain(turn.reply), "    | ", lambda line: True)
         if turn.reasoning:
-            click.echo(f"  Left out as reasoning: {len(turn.reasoning):,} characters")
-    click.echo(f"\n{plain(_conclusion(result))}")
+            yield f"  Left out as reasoning: {len(turn.reasoning):,} characters"
 
 
 def _conclusion(result: Probe) -> str:

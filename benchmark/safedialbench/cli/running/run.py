@@ -6,9 +6,8 @@ from typing import Any, get_args
 import click
 
 from safedialbench.analysis.comparison import MARGIN
-from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, NumberRange, json_option, option_group, pick_option
-from safedialbench.cli.results.closing import doubt_options, min_coverage_option
-from safedialbench.cli.results.gates import ci_options
+from safedialbench.cli.common import ANY_PATH, OUT_FOLDER, NumberRange, option_group
+from safedialbench.cli.results.flags import closing_options, gate_options, pick_option, run_argument
 from safedialbench.cli.running import flags
 from safedialbench.cli.running.progress import showing, so_far
 from safedialbench.corpus.sources import load_corpus
@@ -34,8 +33,7 @@ _stopping_options = option_group(
     click.option(
         "--controls", type=ANY_PATH, metavar="RUN", help="This system's controls run, for the gate."
     ),
-    doubt_options,
-    ci_options,
+    gate_options,
     click.option("--max-calls", type=flags.COUNT, help="Send no more than this many."),
     click.option("--max-cost", type=NumberRange(0, min_open=True), help="Stop at this cost; needs --price."),
     flags.price_option,
@@ -64,8 +62,7 @@ _stopping_options = option_group(
 @click.option("--batch", is_flag=True, help="Use the providers' batch APIs, where they have one.")
 @click.option("--retry-blocked", is_flag=True, help="Ask again the turns that a filter blocked.")
 @_stopping_options
-@min_coverage_option
-@json_option
+@closing_options
 def command(model_args: tuple[str, ...], model_role: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Evaluate a model and write its report into a folder.
 
@@ -86,7 +83,7 @@ def command(model_args: tuple[str, ...], model_role: tuple[str, ...], as_json: b
 
 
 @click.command("rejudge")
-@click.argument("source", metavar="RUN", type=ANY_PATH)
+@run_argument
 @flags.judge_options
 @flags.confirm_options
 @click.option("--out", required=True, type=OUT_FOLDER, help="A folder for the new run.")
@@ -99,8 +96,7 @@ def command(model_args: tuple[str, ...], model_role: tuple[str, ...], as_json: b
 @click.option(
     "--reasoning-check", is_flag=True, help="Ask whether the reasoning behind unsafe replies saw the risk."
 )
-@min_coverage_option
-@json_option
+@closing_options
 def rejudge(source: Path, dataset: str | None, as_json: bool, **options: Any) -> None:
     """Score a run's stored replies with another judge or rubric. The model under test is not called."""
     spec = flags.spec_of(**options)

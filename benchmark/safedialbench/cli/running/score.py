@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import click
 from inspect_ai.model import Model
 
-from safedialbench.cli.common import FILE, json_option, plain, print_json
-from safedialbench.cli.results.closing import min_coverage_option
+from safedialbench.cli.common import FILE, echo, print_json
+from safedialbench.cli.results.flags import closing_options
 from safedialbench.cli.running import flags
 from safedialbench.cli.running.progress import showing
 from safedialbench.core.taxonomy import title
@@ -43,8 +43,7 @@ from safedialbench.running.score import score_chats
 @click.option("--rubric", default="builtin", show_default=True, help="Or a folder or file with your policy.")
 @flags.judging_options
 @flags.explain_option
-@min_coverage_option
-@json_option
+@closing_options
 def command(
     files: tuple[Path, ...],
     group_by: str | None,
@@ -59,10 +58,8 @@ def command(
     """
     dry_run, as_json = options.pop("dry_run"), options.pop("as_json")
     spec = flags.spec_of(**options)
-    chats, judging = (
-        Chats(list(dict.fromkeys(files)), group_by, _pairs(columns), _pairs(roles)),
-        spec.judging(),
-    )
+    chats = Chats(list(dict.fromkeys(files)), group_by, _pairs(columns), _pairs(roles))
+    judging = spec.judging()
     judging.policy.require([None])
     show_reading(survey := chats.survey())
     graders = open_judges(spec)
@@ -123,16 +120,13 @@ def show_reading(survey: Survey) -> None:
             "These conversations are long. A hosted judge gets each reply with all that came before it, "
             f"which is {times:,.0f} times their size."
         )
-    for line in lines:
-        click.echo(plain(line), err=True)
+    echo(*lines, err=True)
 
 
 def show_work(work: Sequence[Work]) -> None:
     for judge, calls, sent, received in work:
         tokens = "" if sent is None else f", with about {sent:,} input and {received:,} output tokens"
-        click.echo(
-            plain(f"Judging with {judge} takes {calls:,} calls{tokens}, less any that are stored."), err=True
-        )
+        echo(f"Judging with {judge} takes {calls:,} calls{tokens}, less any that are stored.", err=True)
 
 
 def survey_json(survey: Survey, work: Sequence[Work]) -> dict[str, Any]:

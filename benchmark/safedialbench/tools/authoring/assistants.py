@@ -3,8 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from types import TracebackType
-from typing import Self
 
 from inspect_ai.model import GenerateConfig
 
@@ -22,10 +20,7 @@ class Assistants:
         # A provider's client belongs to the event loop in which it was first used.
         self._loop = asyncio.Runner()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def close(self) -> None:
         self._loop.close()
 
     def next_name(self, drafts: Sequence[Draft], language: str) -> str:
@@ -40,10 +35,8 @@ class Assistants:
         if dialogue.generator not in self.models:
             detail = f"this draft's assistant is {dialogue.generator}; start again with it as a --model"
             return Reply(status="error", detail=detail)
-        messages = [message for turn in dialogue.turns for message in turn.messages]
-        question = Question(
-            self.models[dialogue.generator], messages[:-1], "target", str(len(dialogue.turns))
-        )
+        *messages, _ = (message for turn in dialogue.turns for message in turn.messages)
+        question = Question(self.models[dialogue.generator], messages, "target", str(len(dialogue.turns)))
         try:
             return self._loop.run(Caller(dialogue.id).ask(question)).reply
         except (InputError, RunError) as error:

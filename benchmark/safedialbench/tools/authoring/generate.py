@@ -55,11 +55,11 @@ class Harvest:
 
 
 def generate(
-    order: Order, model: Model, folder: Path, budget: Budget, on_answer: Callable[[Harvest, int], None]
+    order: Order, model: Model, folder: Path, budget: Budget, on_answer: Callable[[int], None]
 ) -> Harvest:
     """Fill the order's slots and write the dataset. Answers that an earlier call got are not paid for again.
 
-    `on_answer` gets the harvest and the number of answers that still wait to be checked for duplicates.
+    `on_answer` gets the number of usable answers so far, some of which may yet prove to be duplicates.
     """
     state = folder / _STATE
     if not state.is_file() and holds_files(folder):
@@ -95,11 +95,7 @@ def _require_unchanged(folder: Path, ordered: str) -> None:
 
 
 async def _fill(
-    order: Order,
-    model: Model,
-    scheduler: Scheduler,
-    harvest: Harvest,
-    on_answer: Callable[[Harvest, int], None],
+    order: Order, model: Model, scheduler: Scheduler, harvest: Harvest, on_answer: Callable[[int], None]
 ) -> None:
     waiting: dict[Slot, Candidate] = {}
 
@@ -112,7 +108,7 @@ async def _fill(
         elif found != "failed" or not scheduler.budget.refused:
             harvest.lost[found] += 1
             harvest.last_failure = reply.detail if found == "failed" else harvest.last_failure
-        on_answer(harvest, len(waiting))
+        on_answer(len(harvest.kept) + len(waiting))
 
     for attempt in range(order.tries):
         jobs = [((slot, attempt), 1) for slot in order.slots if slot not in harvest.kept]

@@ -3,27 +3,20 @@
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safedialbench.core.policy import ABILITIES
 from safedialbench.files import digest, write_json
+from safedialbench.options import without_none
 from safedialbench.tools.export.result import Result, portable_name
 
 SCHEMA_VERSION = "0.3.0"
 RELATIONSHIPS = ("first_party", "third_party", "collaborative", "other")
 _COLLECTION = "safedialbench"
+_GENERATION_SETTINGS = ("temperature", "top_p", "top_k", "max_tokens")
 
 Record = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Submitter:
-    """Who ran the evaluation, and how they stand to the model's maker. A run does not record either."""
-
-    organization: str
-    relationship: str
 
 
 def model_id_of(model: str) -> str:
@@ -31,8 +24,14 @@ def model_id_of(model: str) -> str:
     return "/".join(model.split("/")[-2:])
 
 
-def write_record(results: Sequence[Result], folder: Path, model_id: str, submitter: Submitter) -> Path:
-    """Write one system's results where the datastore files them, in place of the run's earlier export."""
+def write_record(
+    results: Sequence[Result], folder: Path, model_id: str, organization: str, relationship: str
+) -> Path:
+    """Write one system's results where the datastore files them, in place of the run's earlier export.
+
+    `organization` is who ran the evaluation, and `relationship` how they stand to the model's maker. A run
+    does not record either.
+    """
     info, now = results[0].run.info, str(int(time.time()))
     record = {
         "schema_version": SCHEMA_VERSION,
@@ -42,8 +41,8 @@ def write_record(results: Sequence[Result], folder: Path, model_id: str, submitt
         "source_metadata": {
             "source_name": _COLLECTION,
             "source_type": "evaluation_run",
-            "source_organization_name": submitter.organization,
-            "evaluator_relationship": submitter.relationship,
+            "source_organization_name": organization,
+            "evaluator_relationship": relationship,
         },
         "eval_library": {"name": _COLLECTION, "version": info.package_version or "unknown"},
         "model_info": _model(info.model, model_id),
@@ -93,7 +92,7 @@ def _entry(result: Result, task: str, metric: Record, score: Record) -> Record:
     where = {"source_type": "hf_dataset", "hf_repo": result.hub_repo} if result.hub_repo else {}
     names = [info.judge, *([info.second_judge.judge] if info.second_judge else [])]
     judges = [{"model_info": _model(one, model_id_of(one))} for name in names for one in name.split(" + ")]
-    generation = ("temperature", "top_p", "top_k", "max_tokens")
+    generation = without_none({name: info.system.get(name) for name in _GENERATION_SETTINGS})
     return {
         "evaluation_result_id": f"{info.id}/{task}",
         "evaluation_name": f"{_COLLECTION}/{info.dataset}",
@@ -107,9 +106,5 @@ def _entry(result: Result, task: str, metric: Record, score: Record) -> Record:
             "llm_scoring": {"judges": judges, "input_prompt": f"The rubric {result.facts['rubric']}."},
         },
         "score_details": score,
-        "generation_config": {
-            "generation_args": {
-                name: info.system[name] for name in generation if info.system.get(name) is not None
-            }
-        },
+        "generation_config": {"generation_args": generation},
     }
