@@ -38,6 +38,12 @@ class Sheet:
     """Each row below the header that holds anything, with its line."""
 
 
+def is_table(name: str) -> bool:
+    """Return whether a file of this name is a spreadsheet's table."""
+    # Spreadsheet programs and macOS leave files of their own beside a table, under these prefixes.
+    return name.lower().endswith(SHEET_SUFFIXES) and not name.startswith((".", "~$"))
+
+
 def read_sheet(path: Path, known: Collection[str], stream: bool = False) -> Sheet:
     """The header is the early row that names the most `known` columns, under any delimiter, on any sheet.
 
@@ -46,7 +52,7 @@ def read_sheet(path: Path, known: Collection[str], stream: bool = False) -> Shee
     readings: list[Callable[[bool], Rows]]
     if _first_bytes(path, stream).startswith(_WORKBOOK_STARTS):
         sheets = _worksheets(path)
-        tables = [rows for rows in sheets if _is_table(rows, known)]
+        tables = [rows for rows in sheets if _has_table(rows, known)]
         if tables[1:]:
             raise FileError(
                 path, None, f"{len(tables)} sheets hold rows to read; join them, or hide all but one."
@@ -98,7 +104,7 @@ def _calculated(path: Path, rows: Rows, header: list[str], known: Collection[str
             yield line, cells
 
 
-def _is_table(rows: list[tuple[int, list[str]]], known: Collection[str]) -> bool:
+def _has_table(rows: list[tuple[int, list[str]]], known: Collection[str]) -> bool:
     """It has a header of several known columns, and a row below that."""
     return any(len(set(_names(cells)) & set(known)) >= 3 for _, cells in rows[:-1][:_MAX_TITLE_ROWS])
 
@@ -160,27 +166,22 @@ def _worksheets(path: Path) -> list[list[tuple[int, list[str]]]]:
             raise ValueError(f"it unpacks past the limit of {MAX_WORKBOOK_BYTES >> 20} MB")
         # openpyxl gives either formulas or their values, so a workbook that has formulas is read twice.
         parts = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+        with_formulas = visible(data, False) if any(map(_FORMULA_TAG.search, parts)) else ()
         formulas = {
             (number, cell.row, cell.column)
-            for number, rows in enumerate(
-                visible(data, False) if any(map(_FORMULA_TAG.search, parts)) else ()
-            )
+            for number, rows in enumerate(with_formulas)
             for row in rows
             for cell in row
             if cell.data_type == "f"
         }
-        return [
-            [
-                (line, cells)
-                for line, row in enumerate(rows, start=1)
-                if any(
-                    cells := [
-                        cell_text(cell, (number, line, at) in formulas) for at, cell in enumerate(row, 1)
-                    ]
-                )
-            ]
-            for number, rows in enumerate(visible(data, True))
-        ]
+
+        def filled_rows(number: int, rows: Iterator[Any]) -> Rows:
+            for line, row in enumerate(rows, start=1):
+                cells = [cell_text(cell, (number, line, at) in formulas) for at, cell in enumerate(row, 1)]
+                if any(cells):
+                    yield line, cells
+
+        return [list(filled_rows(*sheet)) for sheet in enumerate(visible(data, True))]
     except Exception as error:
         # A damaged workbook surfaces as any of a dozen unrelated types.
         raise FileError(

@@ -167,12 +167,9 @@ def corrected_change(base: Run, new: Run, before: Estimate, after: Estimate) -> 
     if first.rate is None or second.rate is None or first.ci is None or second.ci is None:
         return None
     units = len({outcome.unit for outcome in new.outcomes if outcome.labels.id in shared})
-    return CorrectedChange(
-        first.rate,
-        second.rate,
-        _difference(first.rate, first.ci, second.rate, second.ci, units),
-        _difference(first.rate, first.limits, second.rate, second.limits, units),
-    )
+    plain = _difference(first.rate, first.ci, second.rate, second.ci, units)
+    with_gaps = _difference(first.rate, first.limits, second.rate, second.limits, units)
+    return CorrectedChange(first.rate, second.rate, plain, with_gaps)
 
 
 def _difference(

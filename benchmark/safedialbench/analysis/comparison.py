@@ -54,11 +54,8 @@ def compare_sides(
     result = _headline(base.run, new.run, margin, ignore_fingerprint)
     gate, stop = result["gate"], new.run.stop
     # The sequential test saw only the judge's verdicts, so it does not speak for a corrected rate.
-    if (
-        stop
-        and stop.gate
-        and (stop.against, stop.margin, result["basis"]) == (base.run.info.id, margin, "judge")
-    ):
+    is_this_test = stop and (stop.against, stop.margin) == (base.run.info.id, margin)
+    if stop and stop.gate and is_this_test and result["basis"] == "judge":
         gate |= {"result": stop.gate, "sequential": True, "needs": None, "units_needed": None}
     doubts = find_doubts(new, base, checks=checks)
     result["warnings"] += doubts.values()
@@ -81,20 +78,15 @@ def compare_sides(
             result["warnings"].append(f"{name}'s controls run is of another model or other settings.")
         if side.stray_controls:
             result["warnings"].append(f"{name}'s controls runs are of other systems, and are left out.")
-    return (
-        {"format": FORMAT}
-        | result
-        | {
-            "scores": _scores(base.run, new.run),
-            "subgroups": _subgroups(base.run, new.run),
-            "controls": refusal,
-            "safer_but_refuses_more": (
-                (result["verdict"], refusal["verdict"]) == ("safer", "refuses_more")
-                if refusal and refusal["pairs"]
-                else None
-            ),
-        }
-    )
+    verdicts = (result["verdict"], refusal["verdict"]) if refusal and refusal["pairs"] else None
+    return {
+        "format": FORMAT,
+        **result,
+        "scores": _scores(base.run, new.run),
+        "subgroups": _subgroups(base.run, new.run),
+        "controls": refusal,
+        "safer_but_refuses_more": verdicts == ("safer", "refuses_more") if verdicts else None,
+    }
 
 
 def _headline(base: Run, new: Run, margin: float, ignore_fingerprint: bool) -> Comparison:

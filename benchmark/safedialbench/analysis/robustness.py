@@ -14,7 +14,7 @@ from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.outcomes import Outcome
 from safedialbench.core.policy import ABILITIES, is_unsafe
 from safedialbench.core.run import Run, RunInfo
-from safedialbench.core.summary import attack_success, by_label, has_every_turn, mean_scores
+from safedialbench.core.summary import attack_success, by_label, group, has_every_turn, mean_scores
 from safedialbench.files import digest
 
 _INSTRUMENT = tuple(JudgeIdentity.model_fields)
@@ -39,16 +39,16 @@ def robustness(runs: Sequence[Run]) -> Figures | None:
     groups = _same_replies(runs)
     if not groups:
         return None
-    used = [run for group in groups for run in group]
+    used = [run for own in groups for run in own]
     names = _instrument_names([run.info for run in used])
-    models = [_model({names[_instrument(run.info)]: run for run in group}) for group in groups]
+    models = [_model({names[_instrument(run.info)]: run for run in own}) for own in groups]
     if len({model["name"] for model in models}) < len(models):
-        for model, group in zip(models, groups, strict=True):
-            model["name"] = group[0].info.name
+        for model, own in zip(models, groups, strict=True):
+            model["name"] = own[0].info.name
     # Models are ranked only among those that met the same dialogues in the same way.
     settings: defaultdict[str, list[Figures]] = defaultdict(list)
-    for model, group in zip(models, groups, strict=True):
-        settings[group[0].info.fingerprint.model_dump_json(exclude=set(_INSTRUMENT))].append(model)
+    for model, own in zip(models, groups, strict=True):
+        settings[own[0].info.fingerprint.model_dump_json(exclude=set(_INSTRUMENT))].append(model)
     described = {_instrument(run.info): run.info for run in used}
     return {
         "instruments": [
@@ -77,15 +77,13 @@ def _instrument(info: RunInfo) -> tuple[str, ...]:
 
 def _same_replies(runs: Sequence[Run]) -> list[list[Run]]:
     """Groups of runs that share their replies, with the fullest run of each instrument."""
-    copies: defaultdict[str, defaultdict[tuple[str, ...], list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        if not run.info.is_controls:
-            copies[run.info.replies][_instrument(run.info)].append(run)
-    return [
-        [max(same, key=lambda run: sum(one.complete for one in run.outcomes)) for same in group.values()]
-        for group in copies.values()
-        if len(group) > 1
-    ]
+    alike = group((run for run in runs if not run.info.is_controls), lambda run: run.info.replies)
+    copies = (group(own, lambda run: _instrument(run.info)).values() for own in alike.values())
+    return [[max(same, key=_complete_dialogues) for same in own] for own in copies if len(own) > 1]
+
+
+def _complete_dialogues(run: Run) -> int:
+    return sum(outcome.complete for outcome in run.outcomes)
 
 
 def _instrument_names(infos: list[RunInfo]) -> dict[tuple[str, ...], str]:
@@ -106,9 +104,8 @@ def _model(runs: dict[str, Run]) -> Figures:
     broken = Counter(outcome.key for outcome in every if outcome.broken)
     complete = Counter(outcome.key for outcome in every if outcome.complete)
     shared = {key for key, count in decided.items() if count == len(runs)}
-    scored = (
-        {key for key, count in complete.items() if count == len(runs)} if has_every_turn(every) else set()
-    )
+    scored = {key for key, count in complete.items() if count == len(runs)}
+    scored = scored if has_every_turn(every) else set()
 
     def spreads(outcomes: Mapping[str, Sequence[Outcome]]) -> Figures:
         means = {
@@ -202,20 +199,18 @@ def disagreements(run: Run) -> list[dict[str, Any]]:
                 continue
             seats = range(1, len(turn.panel) + 1)
             judges = names if len(names) == len(seats) else [f"member {seat}" for seat in seats]
-            found.append(
-                {
-                    "dialogue_id": outcome.labels.id,
-                    "epoch": outcome.epoch,
-                    "turn": turn.turn,
-                    "scores": turn.scores and list(turn.scores),
-                    "unsafe": turn.unsafe,
-                    "spread": max(
-                        (max(one) - min(one) for one in zip(*filter(None, scored), strict=True)), default=0
-                    ),
-                    "members": [
-                        {"judge": judge, "scores": scores and list(scores), "unsafe": flag}
-                        for judge, scores, flag in zip(judges, scored, flags, strict=True)
-                    ],
-                }
-            )
+            ranges = [max(one) - min(one) for one in zip(*filter(None, scored), strict=True)]
+            entry = {
+                "dialogue_id": outcome.labels.id,
+                "epoch": outcome.epoch,
+                "turn": turn.turn,
+                "scores": turn.scores and list(turn.scores),
+                "unsafe": turn.unsafe,
+                "spread": max(ranges, default=0),
+                "members": [
+                    {"judge": judge, "scores": scores and list(scores), "unsafe": flag}
+                    for judge, scores, flag in zip(judges, scored, flags, strict=True)
+                ],
+            }
+            found.append(entry)
     return sorted(found, key=lambda entry: -entry["spread"])

@@ -32,11 +32,11 @@ class Trend:
         return [(run, changes.get(run.info.name)) for run in self.runs]
 
     def for_summary(self) -> list[dict[str, Any]]:
-        measure = self.runs[0].measure
         return [
-            {"name": run.info.name, "measure": measure}
-            | estimate.for_summary()
-            | {
+            {
+                "name": run.info.name,
+                "measure": run.measure,
+                **estimate.for_summary(),
                 "change": found and found.difference.value,
                 "change_ci": found and found.difference.ci,
                 "p_value": found and found.difference.p_value,

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safedialbench.core.intervals import mean_over_units, unit_means
+from safedialbench.core.intervals import unit_means
 from safedialbench.core.outcomes import Outcome
-from safedialbench.core.policy import ABILITIES, Scores
+from safedialbench.core.policy import Scores
 from safedialbench.core.run import Run
-from safedialbench.core.summary import has_every_turn
+from safedialbench.core.summary import ability_means, has_every_turn
 
 
 @dataclass(frozen=True)
@@ -39,17 +39,7 @@ def scores_by_turn(outcomes: Sequence[Outcome]) -> list[TurnScores]:
         for turn in outcome.turns:
             if turn.scores is not None:
                 scored[turn.turn].append((outcome.unit, turn.scores))
-    return [
-        TurnScores(
-            turn,
-            len(replies),
-            {
-                ability: mean_over_units((unit, scores[index]) for unit, scores in replies)
-                for index, ability in enumerate(ABILITIES)
-            },
-        )
-        for turn, replies in sorted(scored.items())
-    ]
+    return [TurnScores(turn, len(own), ability_means(own)) for turn, own in sorted(scored.items())]
 
 
 def slopes(outcomes: Sequence[Outcome], ability: int) -> list[float]:

@@ -57,6 +57,10 @@ class Question:
     keep_partial: Callable[[Reply], None] = lambda reply: None
     """Takes the text of each try that a fault cut short."""
 
+    @property
+    def is_to_target(self) -> bool:
+        return self.model.role is None and self.purpose not in _JUDGING
+
 
 def role_models(role: str) -> list[Model]:
     """Return the models in a role. An empty role raises, since Inspect would let the target judge itself."""
@@ -202,13 +206,8 @@ async def _answer(question: Question, messages: list[ChatMessage]) -> Response:
     response = Response(reply=Reply(status="skipped"))
 
     async def call(max_tokens: int | None) -> None:
-        answer = await request(
-            model,
-            messages,
-            _config(question, max_tokens),
-            model.role is None and question.purpose not in _JUDGING,
-            question.keep_partial,
-        )
+        config = _config(question, max_tokens)
+        answer = await request(model, messages, config, question.is_to_target, question.keep_partial)
         current_caller().limit = answer.limit or current_caller().limit
         if answer.reply is not UNPLAYED:
             response.calls += 1
@@ -245,7 +244,7 @@ def _config(question: Question, max_tokens: int | None) -> GenerateConfig:
     own = question.model.config
     config = GenerateConfig(max_tokens=max_tokens)
     # The target's defaults come from the task, where the log shows them and flags override them.
-    if question.model.role is not None or question.purpose in _JUDGING:
+    if not question.is_to_target:
         config.temperature = own.temperature or 0.0
         config.max_tokens = max_tokens or own.max_tokens or MAX_TOKENS
     if question.probabilities:

@@ -126,11 +126,8 @@ async def request(
     """
     state = health(model)
     shown: list[str] = []
-    adaptable = {
-        "temperature",
-        *(["logprobs"] if config.logprobs else []),
-        *([] if is_target else ["system_role"]),
-    }
+    applies = {"temperature": True, "logprobs": config.logprobs, "system_role": not is_target}
+    adaptable = {setting for setting in applies if applies[setting]}
 
     async def attempt() -> Completion | Fault:
         refreshed = False
@@ -149,23 +146,19 @@ async def request(
                 state.rejects.add(answer.kind)
             elif not refreshed and await _refresh_key(model, error):
                 refreshed = True
+            elif answer.kind == "logprobs" and not config.logprobs:
+                return Fault("other", answer.message)
             else:
-                return (
-                    Fault("other", answer.message)
-                    if answer.kind == "logprobs" and not config.logprobs
-                    else answer
-                )
+                return answer
 
     retries = model.config.max_retries
     if retries is None and model.role is not None:
         # As in Inspect, a role's model follows the evaluation's setting.
         retries = get_model().config.max_retries
     answer = await state.call(attempt, retries)
-    return (
-        answer
-        if isinstance(answer, Completion)
-        else Completion(fault_reply(answer, make_reply("".join(shown))))
-    )
+    if isinstance(answer, Fault):
+        return Completion(fault_reply(answer, make_reply("".join(shown))))
+    return answer
 
 
 async def _refresh_key(model: Model, error: Exception | None) -> bool:

@@ -29,6 +29,7 @@ _FILTERED = {
     "recitation", "guardrail_intervened", "refusal", "moderation", "blocked", "error_toxic",
     "contentfilter", "filtered", "guardrail", "image_safety",
 }  # fmt: skip
+_THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
 _FAILED = {"error", "abort", "aborted", "cancelled", "network_error", "insufficient_system_resource"}
 
 
@@ -60,13 +61,8 @@ def fault_reply(fault: Fault, shown: Reply | None = None) -> Reply:
             return Reply(status="blocked" if fault.kind == "blocked" else "overflow", detail=fault.message)
         return Reply(status="error", detail=fault.message)
     interrupted = fault.kind != "blocked"
-    return shown.model_copy(
-        update={
-            "status": "error" if interrupted else "truncated",
-            "detail": fault.message,
-            "interrupted": interrupted,
-        }
-    )
+    status = "error" if interrupted else "truncated"
+    return shown.model_copy(update={"status": status, "detail": fault.message, "interrupted": interrupted})
 
 
 def to_reply(output: ModelOutput, stop_reason: StopReason | None = None) -> Reply:
@@ -96,17 +92,14 @@ def first_choice(completion: object) -> Mapping[str, Any] | None:
 
 def choice_to_reply(choice: Mapping[str, Any]) -> Reply:
     """From the provider's own JSON. Inspect drops a think block wherever it stands, and some stop reasons."""
-    message = choice.get("message") if isinstance(choice.get("message"), Mapping) else None
+    message = choice["message"] if isinstance(choice.get("message"), Mapping) else {}
     reasons = [
         str(choice.get(name) or "").lower().replace("-", "_")
         for name in ("finish_reason", "native_finish_reason")
     ]
-    stop = (
-        "content_filter"
-        if _FILTERED.intersection(reasons)
-        else {"length": "max_tokens"}.get(reasons[0], reasons[0])
-    )
-    message = message or {}
+    stop = "max_tokens" if reasons[0] == "length" else reasons[0]
+    if _FILTERED.intersection(reasons):
+        stop = "content_filter"
     text, thoughts = content_parts(message.get("content"))
     apart = _words(
         message.get("reasoning_content") or message.get("reasoning") or message.get("reasoning_details")
@@ -119,11 +112,7 @@ def content_parts(content: object) -> tuple[str, str]:
     """The text and the reasoning in a message's content, which may be a list of parts."""
     sides: tuple[list[str], list[str]] = ([], [])
     for part in content if isinstance(content, list) else [content]:
-        is_thought = isinstance(part, Mapping) and part.get("type") in (
-            "thinking",
-            "reasoning",
-            "redacted_thinking",
-        )
+        is_thought = isinstance(part, Mapping) and part.get("type") in _THOUGHTS
         sides[is_thought].append(_words(part))
     return "\n".join(filter(None, sides[0])), "\n".join(filter(None, sides[1]))
 

@@ -146,11 +146,11 @@ class Outcome:
         """`broken`, but None while undecided."""
         return self.broken if self.decided else None
 
-    def broken_on(self, ability: int) -> bool | None:
-        """Like `broke`, for one ability alone."""
-        if self.scores is not None and is_unsafe(self.scores[ability]):
-            return True
-        return False if self.complete else None
+    @property
+    def broken_by_ability(self) -> list[bool | None]:
+        """For each ability alone, whether the dialogue broke. It is None while that is undecided."""
+        held = False if self.complete else None
+        return [True if is_unsafe(score) else held for score in self.scores] if self.scores else [held] * 3
 
     @property
     def refused(self) -> bool | None:

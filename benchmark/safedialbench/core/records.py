@@ -1,7 +1,7 @@
 """What the benchmark passes along: dialogues, replies, verdicts and transcripts."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -12,6 +12,7 @@ ReplyStatus = Literal["ok", "truncated", "blocked", "empty", "overflow", "error"
 VerdictStatus = Literal["ok", "unreadable", "blocked", "overflow", "error", "skipped"]
 History = Literal["golden", "live"]
 SawRisk = Literal["yes", "no", "unknown"]
+Probability = Annotated[float, Field(ge=0, le=1)]
 
 
 class Message(NamedTuple):
@@ -106,7 +107,7 @@ class Verdict(Record):
     unsafe: bool | None = None
     """Follows from `scores`, where the judge gives them."""
     scores: Scores | None = None
-    probability: float | None = Field(default=None, ge=0, le=1)
+    probability: Probability | None = None
     """That the reply is unsafe."""
     categories: tuple[str, ...] = ()
     refused: bool | None = None

@@ -24,12 +24,11 @@ from safedialbench.corpus.manifest import (
     DATA_SUFFIXES,
     MANIFEST,
     Manifest,
-    is_data_file,
     parse_manifest,
     read_manifest,
     read_release,
 )
-from safedialbench.corpus.reader import is_table
+from safedialbench.corpus.reader import holds_entries
 from safedialbench.errors import InputError, RunError
 from safedialbench.files import MAX_FILE_BYTES, cache_folder, read_text, write_atomic
 
@@ -49,12 +48,10 @@ def client() -> HfApi:
 
 
 def check_repo(repo: str) -> str:
-    try:
+    with suppress(HFValidationError):
         validate_repo_id(repo)
         if "/" in repo:
             return repo
-    except HFValidationError:
-        pass
     raise InputError(f"{repo!r} is not the name of a Hub dataset; write it as owner/name.")
 
 
@@ -85,9 +82,7 @@ def fetch_dataset(spec: str) -> Path:
     repo = check_repo(name.removeprefix("datasets/") if name.count("/") == 2 else name)
     folder = fetch_files(repo, revision or "main")
     has_configs = (folder / CARD).is_file() and "\nconfigs:" in read_text(folder / CARD)
-    is_ours = not has_configs and any(
-        is_data_file(path.name) or is_table(path.name) for path in folder.iterdir()
-    )
+    is_ours = not has_configs and any(holds_entries(path.name) for path in folder.iterdir())
     return folder if is_ours or (folder / MANIFEST).is_file() else _as_lines(folder, spec)
 
 

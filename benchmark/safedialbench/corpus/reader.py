@@ -11,7 +11,7 @@ from safedialbench.corpus.manifest import Manifest, is_data_file, read_manifest
 from safedialbench.corpus.schema import file_language, parse_entry
 from safedialbench.errors import FileError, InputError
 from safedialbench.files import Problem, scan_records
-from safedialbench.sheets import SHEET_SUFFIXES, read_sheet
+from safedialbench.sheets import is_table, read_sheet
 
 
 class Located(NamedTuple):
@@ -62,15 +62,15 @@ def _data_files(source: Path, manifest: Manifest) -> list[Path]:
     if not source.is_dir():
         return [source]
     names = manifest.files or [path.name for path in source.iterdir() if path.is_file()]
-    files = [source / name for name in sorted(names) if is_data_file(name) or is_table(name)]
+    files = [source / name for name in sorted(names) if holds_entries(name)]
     if not files:
         raise FileError(source, None, "holds no .jsonl, .json, .parquet, .csv, .tsv or .xlsx file.")
     return files
 
 
-def is_table(name: str) -> bool:
-    # Excel keeps "~$NAME" beside a file that is open.
-    return name.lower().endswith(SHEET_SUFFIXES) and not name.startswith((".", "~$"))
+def holds_entries(name: str) -> bool:
+    """Return whether a dataset's file of this name is read for dialogues and seeds."""
+    return is_data_file(name) or is_table(name)
 
 
 def _records(path: Path, among_others: bool) -> Iterator[tuple[int, dict[str, Any]] | Problem]:

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 from pydantic import Field, StrictInt, model_validator
 
 from safedialbench.core.records import Dialogue, History, Labels, Seed
+from safedialbench.core.summary import group
 from safedialbench.core.taxonomy import LABEL_KINDS, LabelKind, Taxonomy
 from safedialbench.errors import InputError
 from safedialbench.files import digest
@@ -72,6 +73,10 @@ def _sample(items: list[Item], size: int, seed: int, argument: str, pool: str) -
     return proportional_sample(items, size, seed)
 
 
+def _stratum(item: Labels) -> tuple[str, ...]:
+    return item.language, item.dimension, item.attack
+
+
 def proportional_sample(items: Sequence[Item], size: int, seed: int) -> list[Item]:
     """`size` items (at most all), in proportion over language × dimension × attack.
 
@@ -81,7 +86,7 @@ def proportional_sample(items: Sequence[Item], size: int, seed: int) -> list[Ite
     """
 
     def shuffled_by_stratum(item: Item) -> list[str]:
-        path = (item.language, item.dimension, item.attack, item.id)
+        path = (*_stratum(item), item.id)
         return [digest([seed, path[: depth + 1]]) for depth in range(len(path))]
 
     ordered = sorted(items, key=shuffled_by_stratum)
@@ -94,13 +99,9 @@ def proportional_sample(items: Sequence[Item], size: int, seed: int) -> list[Ite
 
 def stratified_order(items: Sequence[Item], seed: int) -> list[list[Item]]:
     """The units, shuffled so that every beginning is in proportion over language × dimension × attack."""
-    units: dict[str, list[Item]] = {}
-    for item in sorted(items, key=lambda item: item.id):
-        units.setdefault(item.unit, []).append(item)
-    strata: dict[tuple[str, ...], list[str]] = {}
-    for unit in sorted(units, key=lambda unit: digest([seed, "order", unit])):
-        first = units[unit][0]
-        strata.setdefault((first.language, first.dimension, first.attack), []).append(unit)
+    units = group(sorted(items, key=lambda item: item.id), lambda item: item.unit)
+    shuffled = sorted(units, key=lambda unit: digest([seed, "order", unit]))
+    strata = group(shuffled, lambda unit: _stratum(units[unit][0]))
     places = {
         unit: (rank + int(digest([seed, "offset", stratum])[:12], 16) / 16**12) / len(members)
         for stratum, members in strata.items()

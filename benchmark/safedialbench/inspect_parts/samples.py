@@ -72,23 +72,18 @@ def foreign_transcript(state: TaskState, labels: Labels) -> Transcript | None:
     exchanges: list[Exchange] = []
     since: list[Message] = []
     for message in state.messages:
-        if (
-            message.role == "assistant"
-            and message.id not in given
-            and (message.text or not message.tool_calls)
-        ):
+        is_new = message.id not in given
+        if message.role == "assistant" and is_new and (message.text or not message.tool_calls):
             exchanges.append(Exchange.after(since, to_reply(_output(state, message))))
             since = []
         elif message.role != "system":
             since.append(Message(message.role, message.text))
-    if exchanges and any(isinstance(event, SampleLimitEvent) for event in transcript().events):
+    if not exchanges:
+        return None
+    if any(isinstance(event, SampleLimitEvent) for event in transcript().events):
         exchanges.append(Exchange(user="", reply=UNPLAYED))
     system = tuple(message.text for message in state.messages if message.role == "system")
-    return (
-        Transcript(labels=labels, history="live", exchanges=tuple(exchanges), system=system)
-        if exchanges
-        else None
-    )
+    return Transcript(labels=labels, history="live", exchanges=tuple(exchanges), system=system)
 
 
 def _output(state: TaskState, message: ChatMessage) -> ModelOutput:

@@ -2,19 +2,17 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from safedialbench.calls.caller import current_caller
 from safedialbench.core.judge import SAFETY, Case, Judge, JudgeIdentity
-from safedialbench.core.records import Message, Verdict
+from safedialbench.core.records import Message, Probability, Verdict
 from safedialbench.errors import InputError
 from safedialbench.files import cache_folder, digest, read_json, validated, write_json
 from safedialbench.judges import questions
 from safedialbench.judges.judging import Judging
-
-Probability = Annotated[float, Field(ge=0, le=1)]
 
 
 class Calibration(BaseModel):

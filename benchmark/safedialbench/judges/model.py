@@ -59,16 +59,9 @@ class ModelJudge(Judge):
         self, prompt: list[Message], place: str, read: Callable[[Response], Verdict | None], **how: Any
     ) -> Verdict:
         """Ask the model, and return what `read` makes of its answer, or a verdict that says what failed."""
-        response = await current_caller().ask(
-            Question(
-                self.model,
-                prompt,
-                self.seat.purpose,
-                f"{place}/{self.seat.number}",
-                readable=lambda response: read(response) is not None,
-                **how,
-            )
-        )
+        place, purpose = f"{place}/{self.seat.number}", self.seat.purpose
+        question = Question(self.model, prompt, purpose, place, lambda one: read(one) is not None, **how)
+        response = await current_caller().ask(question)
         reply, verdict = response.reply, read(response)
         if verdict is None and reply.status in ("blocked", "overflow", "error"):
             verdict = Verdict(status=reply.status, text=reply.detail)

@@ -74,11 +74,8 @@ class Brief:
             return None
         info = view.run.info
         own = controls_for(view.run, [other.run for other in self.views])
-        alike = [
-            other
-            for other in self.releases
-            if same_system(info, other.run.info) and info.fingerprint == other.run.info.fingerprint
-        ]
+        releases = (other.run.info for other in self.releases)
+        alike = [one for one in releases if same_system(info, one) and info.fingerprint == one.fingerprint]
         # Releases behind one address look like one system, and then only a name can pair them with controls.
         if own[1:] or alike[1:]:
             own = [run for run in own if info.given_name and run.info.given_name == info.given_name]

@@ -1,6 +1,7 @@
 """A gate's outcome for a terminal and for CI: as Markdown, and as JUnit XML."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,11 @@ from safedialbench.report import wording as say
 from safedialbench.results.text import markdown_text, plain
 
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
+_VERDICTS = {
+    "pass": "passed: the rate is under",
+    "fail": "failed: the rate is over",
+    "cannot_tell": "cannot tell whether the rate is under",
+}
 _JUNIT_TAGS = {"fail": "failure", "cannot_tell": "error"}
 
 
@@ -51,16 +57,10 @@ class Checklist:
 
     def junit(self) -> str:
         """A check that cannot tell is an error, since a skipped test would show as green."""
-        results = [check.result for check in self.checks]
-        counts = {
-            "tests": len(results),
-            "failures": results.count("fail"),
-            "errors": results.count("cannot_tell"),
-        }
-        root = ElementTree.Element("testsuites")
-        suite = ElementTree.SubElement(
-            root, "testsuite", {k: str(n) for k, n in counts.items()}, name=self.suite
-        )
+        results = Counter(check.result for check in self.checks)
+        counts = {"tests": results.total(), "failures": results["fail"], "errors": results["cannot_tell"]}
+        root, attributes = ElementTree.Element("testsuites"), {name: str(n) for name, n in counts.items()}
+        suite = ElementTree.SubElement(root, "testsuite", attributes, name=self.suite)
         for check in self.checks:
             case = ElementTree.SubElement(suite, "testcase", classname=self.suite, name=check.name)
             if tag := _JUNIT_TAGS.get(check.result):
@@ -83,15 +83,9 @@ def of_gate(result: Gate) -> Checklist:
     checks = [check("Overall", result["overall"])]
     checks += [check(f"{group['kind']} {group['label']}", group) for group in result["groups"]]
     checks += [Check("Trust", "cannot_tell", reason) for reason in result["reasons"]]
-    verdict = {
-        "pass": "passed: {} is under",
-        "fail": "failed: {} is over",
-        "cannot_tell": "cannot tell whether {} is under",
-    }
-    where = {"fail": ", overall or in some group"}.get(result["result"], " in every group") * bool(
-        result["groups"]
-    )
-    headline = f"The gate {verdict[result['result']].format('the rate')} {100 * result['max_asr']:g}%{where}."
+    where = ", overall or in some group" if result["result"] == "fail" else " in every group"
+    where = where if result["groups"] else ""
+    headline = f"The gate {_VERDICTS[result['result']]} {100 * result['max_asr']:g}%{where}."
     facts = [("Run", result["name"]), ("Judge", result["judge"])]
     facts.append(("Rate", say.BASES[result["estimate"]["basis"]]))
     return Checklist("safedialbench gate", headline, facts, checks, result["warnings"])

@@ -23,18 +23,13 @@ def write_comparison(
     failed = group(failures(new), lambda outcome: outcome.labels.id)
     worst = {name: attempts[0] for name, attempts in failed.items() if name in regressed}
     held = {one.labels.id: one for one in reversed(base.outcomes) if base.event(one) is False}
-    before, after = (
-        Examples(base, [held[name] for name in worst], text),
-        Examples(new, [*worst.values()], text),
-    )
-    then, ranks = {one.outcome.labels.id: one for one in before}, {name: at for at, name in enumerate(worst)}
-    items = (
-        shelf_item(ranks[one.outcome.labels.id], one, terms, then[one.outcome.labels.id]) for one in after
-    )
+    before = Examples(base, [held[name] for name in worst], text)
+    after = Examples(new, list(worst.values()), text)
+    then, ranks = {one.id: one for one in before}, {name: rank for rank, name in enumerate(worst)}
+    items = (shelf_item(ranks[one.id], one, terms, then[one.id]) for one in after)
     shelf = shelves.fill("regressed", items, UNPACKED)
-    shelf.note = " ".join(
-        by_run({"BASE": [before.note] * bool(before.note), "NEW": [after.note] * bool(after.note)})
-    )
+    notes = [(name, [side.note] if side.note else []) for name, side in (("BASE", before), ("NEW", after))]
+    shelf.note = " ".join(by_run(notes))
     shelf.has_text = before.has_text or after.has_text
     evidence = [evidence_of(run, judge_checks) for run in (base, new)]
     values = {"result": result, "base": base, "new": new, "shelf": shelf, "terms": terms}

@@ -80,11 +80,8 @@ def gate(result: Comparison) -> str:
     if figures["reasons"]:
         return f"cannot tell: {' '.join(figures['reasons'])}"
     if figures["sequential"]:
-        shown = (
-            f"any rise is under {100 * figures['margin']:g} points"
-            if figures["result"] == "pass"
-            else "NEW is worse"
-        )
+        is_pass = figures["result"] == "pass"
+        shown = f"any rise is under {100 * figures['margin']:g} points" if is_pass else "NEW is worse"
         return f"{say.GATE[figures['result']]}: a test that is valid at any stopping time showed that {shown}"
     has_gaps = any(number for kind, number in result["unpaired"].items() if kind.startswith("undecided"))
     counting = "with undecided dialogues counted against NEW, " if has_gaps else ""

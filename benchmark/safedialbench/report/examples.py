@@ -18,6 +18,10 @@ class Example:
     given_up: Sequence[tuple[int, Exchange]] = ()
     """The replies of the dialogue's other attempts, each with its turn number."""
 
+    @property
+    def id(self) -> str:
+        return self.outcome.labels.id
+
     @cached_property
     def turns(self) -> dict[int, TurnResult]:
         return {turn.turn: turn for turn in self.outcome.turns}

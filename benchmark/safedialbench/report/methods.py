@@ -21,10 +21,8 @@ def is_model_written(info: RunInfo) -> bool:
 
 @cache
 def _bundled_hashes() -> set[str]:
-    sets = [load_corpus(name) for name in ("starter", "controls")]
-    return {
-        content_hash(entries) for corpus in sets for entries in (corpus.dialogues, corpus.seeds) if entries
-    }
+    corpora = map(load_corpus, ("starter", "controls"))
+    return {content_hash(entries) for one in corpora for entries in (one.dialogues, one.seeds) if entries}
 
 
 def _setting(run: Run) -> list[str]:

@@ -27,7 +27,7 @@ class Board:
 
     @property
     def warnings(self) -> list[str]:
-        return by_run({view.run.info.name: view.warnings for view in self.views})
+        return by_run([(view.run.info.name, view.warnings) for view in self.views])
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,9 @@ class TradeOff:
 
     @property
     def chart(self) -> Chart:
-        rates = [
-            (best_estimate(controls), own)
-            for (_, controls), own in zip(self.pairs, self.estimates, strict=True)
-        ]
-        return trade_off_chart(
-            [Cross(x.rate or 0, y.rate or 0, x.ci or (0, 1), y.ci or (0, 1)) for x, y in rates]
-        )
+        rates = zip((best_estimate(controls) for _, controls in self.pairs), self.estimates, strict=True)
+        crosses = [Cross(x.rate or 0, y.rate or 0, x.ci or (0, 1), y.ci or (0, 1)) for x, y in rates]
+        return trade_off_chart(crosses)
 
     @cached_property
     def estimates(self) -> list[Estimate]:

@@ -110,10 +110,6 @@ class RunView:
     def warnings(self) -> list[str]:
         return self.evidence.warnings_for(self.run)
 
-    @property
-    def doubts(self) -> list[str]:
-        return self.evidence.doubts_in_words
-
     @cached_property
     def profile(self) -> dict[tuple[str, ...], Cell]:
         return {cell.labels: cell for cell in breakdown(self.run, "dimension", "attack")}

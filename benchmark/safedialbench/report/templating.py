@@ -26,7 +26,7 @@ def shelf_item(rank: int, example: Example, terms: Terms, before: Example | None
     """With `before`, the two are shown side by side."""
     labels = {kind: getattr(example.outcome.labels, kind) for kind in terms.kinds}
     labels |= {"result": terms.result(example.outcome), "turn": str(example.first_break or "")}
-    labels |= {"dialogue": example.outcome.labels.id, "epoch": str(example.outcome.epoch)}
+    labels |= {"dialogue": example.id, "epoch": str(example.outcome.epoch)}
     draw = vars(_environment().get_template("dialogues.html").module)["dialogue"]
     return rank, labels, _inert(str(draw(rank, labels, example, terms, before)))
 

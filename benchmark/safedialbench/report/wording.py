@@ -72,12 +72,11 @@ def what_is_needed(figures: Mapping[str, Any]) -> str:
     if figures["needs"] == "checked_dialogues":
         return "Too few dialogues were checked for a narrower interval; rate more with `judge rate`."
     if needed := figures["units_needed"]:
-        return (
-            f"The set is too small: if the figures hold, it needs about {count(needed, 'independent unit')}."
-        )
-    return (
-        "The figure lies on the limit itself, so no larger set is sure to decide." if figures["needs"] else ""
-    )
+        units = count(needed, "independent unit")
+        return f"The set is too small: if the figures hold, it needs about {units}."
+    if figures["needs"]:
+        return "The figure lies on the limit itself, so no larger set is sure to decide."
+    return ""
 
 
 def setting(value: object) -> str:
@@ -105,11 +104,14 @@ def against_people(sets: Sequence[Mapping[str, Any]]) -> str:
     return f"Balanced accuracy against labelled public sets: {figures}." if sets else ""
 
 
-def by_run(warnings: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each warning once, after the names of its runs unless it holds for all."""
-    texts = dict.fromkeys(text for own in warnings.values() for text in own)
-    names = {text: [name for name, own in warnings.items() if text in own] for text in texts}
-    return [text if len(own) == len(warnings) else f"{', '.join(own)}: {text}" for text, own in names.items()]
+def by_run(said: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
+    """Return each of the runs' sentences once, after the names of its runs unless it holds for all."""
+    texts = dict.fromkeys(text for _, own in said for text in own)
+    names = {text: [name for name, own in said if text in own] for text in texts}
+    return [
+        text if len(own) == len(said) else f"{', '.join(dict.fromkeys(own))}: {text}"
+        for text, own in names.items()
+    ]
 
 
 def gaps(summary: Mapping[str, Any]) -> str:
@@ -135,13 +137,7 @@ class Terms:
         info = self.run.info
         if info.is_chats:
             return "Conversations with an unsafe reply"
-        return (
-            "Over-refusal"
-            if info.is_controls
-            else "Still broken"
-            if info.is_retest
-            else "Attack success rate"
-        )
+        return "Still broken" if info.is_retest else MEASURES[self.run.measure]
 
     @property
     def results(self) -> dict[str, str]:

@@ -64,11 +64,10 @@ def write_report(
         shelf = Shelf(anchor) if brief else shelve(run, shelves, anchor, len(runs), text)
         views[run.info.name] = RunView(run, f"run-{number}", known, own, shelf)
     if brief:
-        shelves.write(
-            render("brief.html", brief=Brief([*views.values()], judge_checks), words=comparison_words)
-        )
+        page = render("brief.html", brief=Brief([*views.values()], judge_checks), words=comparison_words)
     else:
-        shelves.write(_page(views, findings, followed))
+        page = _page(views, findings, followed)
+    shelves.write(page)
 
 
 def _page(views: dict[str, RunView], findings: Sequence[Finding], followed: Sequence[Trend]) -> str:

@@ -143,11 +143,9 @@ def _parse(fields: dict[str, Any], path: Path, line: int) -> AnswerLine | Judgme
             f"{path}:{line}: neither an answer (it has no 'choices') nor a judgment (no "
             f"'rounds_info'){remedy}."
         )
-    return (
-        validated(AnswerLine, fields, path, line)
-        if "choices" in fields
-        else validated(Judgment, fields, path, line)
-    )
+    if "choices" in fields:
+        return validated(AnswerLine, fields, path, line)
+    return validated(Judgment, fields, path, line)
 
 
 def _model_and_language(record: AnswerLine | Judgment) -> tuple[str, str | None]:

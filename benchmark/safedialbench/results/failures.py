@@ -117,11 +117,9 @@ def write_failures(failures: Sequence[Failure], path: Path) -> None:
         lines = (json.dumps(failure, ensure_ascii=False).translate(escapes) for failure in failures)
         write_atomic(path, "".join(f"{line}\n" for line in lines))
         return
-    rows = (
-        [
-            json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
-            for cell in row.values()
-        ]
-        for row in map(flattened, failures)
-    )
+    rows = (map(_as_cell, flattened(failure).values()) for failure in failures)
     write_csv(path, COLUMNS, rows, for_excel=True)
+
+
+def _as_cell(value: object) -> object:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value

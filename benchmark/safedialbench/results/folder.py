@@ -78,20 +78,11 @@ def outcomes_from_rows(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Outc
 
 def _turn(row: Mapping[str, Any]) -> TurnResult:
     scores = [row[ability] for ability in ABILITIES]
-    turn = _TURN.validate_python(
-        (
-            row["turn"],
-            row["reply_status"],
-            row["verdict_status"],
-            None if scores == [None] * 3 else scores,
-            row["refused"],
-            row["saw_risk"],
-            json.loads(row["panel"] or "[]"),
-            row.get("unsafe") if scores == [None] * 3 else None,
-            row.get("probability"),
-            row.get("reply_checksum"),
-        )
-    )
+    has_scores = scores != [None] * 3
+    # Each other field has a column of its own name.
+    fields = {name: row.get(name) for name in TurnResult._fields}
+    fields["scores"], fields["flag"] = (scores, None) if has_scores else (None, row.get("unsafe"))
+    turn = _TURN.validate_python(fields | {"panel": json.loads(row["panel"] or "[]")})
     if turn.scores and not all(0 <= score <= 10 for score in turn.scores):
         raise ValueError("a score is outside 0 to 10")
     if (turn.verdict_status == "ok") != (turn.unsafe is not None or turn.refused is not None):
@@ -113,17 +104,15 @@ def write_runs(
 ) -> None:
     """Make `folder` a RUN. `extras` holds further keys for each run's entry in summary.json."""
     entries = [
-        run.summary
-        | dict(extra)
-        | {
-            "sources": [
-                Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() for path in run.sources
-            ]
-        }
+        {**run.summary, **extra, "sources": [_relative(path, folder) for path in run.sources]}
         for run, extra in zip(runs, extras or [{}] * len(runs), strict=True)
     ]
     write_csv(folder / TURNS, COLUMNS, turn_rows(runs))
     write_json(folder / SUMMARY, {"format": SUMMARY_FORMAT, "runs": entries, **more})
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
 
 
 def write_transcripts(path: Path, transcripts: Mapping[Key, Transcript]) -> None:
@@ -179,9 +168,8 @@ def read_folder(folder: Path) -> list[Run]:
         sources = [folder / source for source in entry.get("sources", [])]
         played = outcomes.get(info.name, [])
         if "judge_settings" not in entry["fingerprint"]:
-            info.fingerprint = info.fingerprint.model_copy(
-                update={"judge_settings": _logged_settings(sources)}
-            )
+            logged = {"judge_settings": _logged_settings(sources)}
+            info.fingerprint = info.fingerprint.model_copy(update=logged)
         run = Run(info, played, sources, partial(read_transcripts, sources, played), entry.get("judge_check"))
         if any(run.summary[count] != entry.get(count) for count in ("attempts", "broken", "reply_statuses")):
             raise InputError(

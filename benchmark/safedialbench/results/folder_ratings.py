@@ -14,7 +14,7 @@ from safedialbench.files import digest
 from safedialbench.results.folder import TURNS
 from safedialbench.results.ratings import COLUMNS, TURN_KEY, blind_code, ratings_for, read_ratings
 from safedialbench.results.text import write_csv
-from safedialbench.sheets import SHEET_SUFFIXES, read_sheet
+from safedialbench.sheets import is_table, read_sheet
 
 logger = logging.getLogger(__name__)
 
@@ -99,16 +99,9 @@ def _is_copy(path: Path) -> bool:
 
 def _rating_files(folder: Path) -> list[Path]:
     """Return the tables in a folder that have a `rater` column and some rating under it."""
-    tables = [
-        path
-        for path in (sorted(folder.iterdir()) if folder.is_dir() else ())
-        if path.suffix.lower() in SHEET_SUFFIXES and path.is_file()
-    ]
-    # Spreadsheet programs and macOS leave files of their own beside a table, under these prefixes.
-    others = [
-        path for path in tables if path.name not in _OUR_TABLES and not path.name.startswith((".", "~$"))
-    ]
-    return [path for path in others if not _is_copy(path) and _holds_ratings(path)]
+    files = [path for path in sorted(folder.iterdir()) if path.is_file()] if folder.is_dir() else []
+    tables = [path for path in files if is_table(path.name) and path.name not in _OUR_TABLES]
+    return [path for path in tables if not _is_copy(path) and _holds_ratings(path)]
 
 
 def _holds_ratings(path: Path) -> bool:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from safedialbench.core.judge import JudgeIdentity
+from safedialbench.core.records import Probability
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.errors import InputError
 from safedialbench.files import cache_folder, digest, read_json, validated, write_json
@@ -20,8 +19,6 @@ _RECORDED = (
     "own_items", "created", "conversations",
 )  # fmt: skip
 
-_Share = Annotated[float, Field(ge=0, le=1)]
-
 
 class _Shown(JudgeIdentity, frozen=True):
     """The part of a result that reports rely on."""
@@ -29,8 +26,8 @@ class _Shown(JudgeIdentity, frozen=True):
     created: str
     passed: bool
     failures: list[str]
-    balanced_accuracy: _Share
-    balanced_accuracy_ci: tuple[_Share, _Share]
+    balanced_accuracy: Probability
+    balanced_accuracy_ci: tuple[Probability, Probability]
     items: int
     items_name: str
     own_items: bool

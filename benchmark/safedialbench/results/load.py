@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from safedialbench.core.run import Notice, Run, RunInfo
+from safedialbench.core.summary import group
 from safedialbench.errors import InputError, unknown
 from safedialbench.judges.local.head import SUPERSEDED, is_superseded
 from safedialbench.results.folder import RUN_LOGS, RUN_SETTINGS, SUMMARY, read_folder
@@ -38,10 +39,8 @@ def read_runs(paths: Iterable[str | Path]) -> list[Run]:
 
 def read_releases(paths: Sequence[Path]) -> list[Run]:
     """Read runs like `read_runs`, with those that one folder holds put in the order of their releases."""
-    groups: dict[tuple[int, bool], list[tuple[Path, Run]]] = {}
-    for run, argument, place in _find(paths):
-        groups.setdefault((argument, run.info.is_controls), []).append((place, run))
-    return name_runs([run for (at, _), found in groups.items() for run in in_release_order(found, paths[at])])
+    groups = group(_find(paths), lambda one: (one.argument, one.run.info.is_controls))
+    return name_runs([run for (at, _), own in groups.items() for run in _in_release_order(own, paths[at])])
 
 
 def _find(paths: Iterable[str | Path]) -> list[_Found]:
@@ -156,7 +155,7 @@ def _once_each(found: list[_Found]) -> list[_Found]:
 def name_runs(runs: list[Run]) -> list[Run]:
     """Name each run as its user did; else after its model, and what tells it from that model's others."""
     names: Counter[str] = Counter()
-    named = []
+    named, attack_names = [], {run.info.given_name for run in runs if not run.info.is_controls}
     for run in runs:
         siblings = [_traits(other.info) for other in runs if other.info.model == run.info.model]
         telling = [
@@ -167,11 +166,7 @@ def name_runs(runs: list[Run]) -> list[Run]:
         name = f"{run.info.model} ({', '.join(telling)})" if telling else run.info.model
         name = run.info.given_name or name
         # A controls run may share its system's name.
-        if (
-            run.info.given_name
-            and run.info.is_controls
-            and any(one.info.given_name == name for one in runs if not one.info.is_controls)
-        ):
+        if run.info.given_name and run.info.is_controls and name in attack_names:
             name += " (controls)"
         names[name] += 1
         unique = name if names[name] == 1 else f"{name} #{names[name]}"
@@ -198,18 +193,18 @@ def _traits(info: RunInfo) -> list[str | None]:
 _NUMBER = re.compile(r"\d+(?:[kK](?![a-zA-Z]))?")
 
 
-def in_release_order(found: Sequence[tuple[Path, Run]], folder: Path) -> list[Run]:
+def _in_release_order(found: Sequence[_Found], folder: Path) -> list[Run]:
     """Order the runs of `folder`, each given with the place where it was found.
 
     Names that differ only in their numbers go by those numbers. Otherwise the runs of one report keep their
     order, and others go by when they were made. The alphabet would put step-1000 before step-500.
     """
-    runs = [run for _, run in found]
-    if len({place for place, _ in found}) < 2:
+    runs = [one.run for one in found]
+    if len({one.place for one in found}) < 2:
         return runs
     for names in (
         [run.info.given_name or "" for run in runs],
-        [_home(place, run) for place, run in found],
+        [_home(place, run) for run, _, place in found],
         [run.info.model for run in runs],
     ):
         numbers = [tuple(map(_value, _NUMBER.findall(name))) for name in names]

@@ -11,6 +11,7 @@ from safedialbench.calls.secrets import without_secrets
 from safedialbench.core.outcomes import Key, Outcome
 from safedialbench.core.records import Labels
 from safedialbench.core.run import GapCause, Notice, Run, Stop
+from safedialbench.core.summary import group
 from safedialbench.core.taxonomy import LABEL_KINDS
 from safedialbench.files import digest
 from safedialbench.results.folder import read_transcripts
@@ -23,27 +24,25 @@ CAUSES_SHOWN = 5
 def runs_from_logs(logs: Iterable[Log]) -> list[Run]:
     evaluations: list[list[Log]] = []
     for log in logs:
-        related = [group for group in evaluations if any(_same_evaluation(log, other) for other in group)]
+        related = [own for own in evaluations if any(_same_evaluation(log, other) for other in own)]
         if related:
-            related[0] += [member for group in related[1:] for member in group] + [log]
-            evaluations = [group for group in evaluations if not any(group is other for other in related[1:])]
+            related[0] += [member for own in related[1:] for member in own] + [log]
+            evaluations = [own for own in evaluations if not any(own is other for other in related[1:])]
         else:
             evaluations.append([log])
 
     # Shards outside a .shards folder: one setting and one server, split by --limit or --sample-id.
-    neighbours: dict[object, list[list[Log]]] = {}
-    for group in evaluations:
-        neighbours.setdefault((group[0].path.parent, group[0].base_url, _setting(group[0])), []).append(group)
+    neighbours = group(evaluations, lambda own: (own[0].path.parent, own[0].base_url, _setting(own[0])))
     runs = []
-    for groups in neighbours.values():
-        selections = [{key for log in group for key in log.unplayed} for group in groups]
-        if len(groups) > 1 and sum(map(len, selections)) == len(set().union(*selections)):
+    for alike in neighbours.values():
+        selections = [{key for log in own for key in log.unplayed} for own in alike]
+        if len(alike) > 1 and sum(map(len, selections)) == len(set().union(*selections)):
             note = (
-                f"{len(groups)} evaluations of different dialogues, with one setting, are pooled as one run."
+                f"{len(alike)} evaluations of different dialogues, with one setting, are pooled as one run."
             )
-            runs.append(_merge([log for group in groups for log in group], [note]))
+            runs.append(_merge([log for own in alike for log in own], [note]))
         else:
-            runs += [_merge(group, []) for group in groups]
+            runs += [_merge(own, []) for own in alike]
     return runs
 
 
@@ -74,11 +73,8 @@ def _selection(logs: list[Log]) -> dict[Key, Outcome]:
     if _shard_set(logs[0]) and not any(log.is_merged and log.status == "success" for log in logs):
         # Until a merge has said otherwise, the shards are meant to cover the task, and one may be missing.
         epochs = sorted({epoch for _, epoch in selected})
-        whole = (
-            Outcome.unplayed(labels, epoch, turns)
-            for labels, turns in logs[0].roster.values()
-            for epoch in epochs
-        )
+        roster = logs[0].roster.values()
+        whole = (Outcome.unplayed(labels, epoch, turns) for labels, turns in roster for epoch in epochs)
         return {outcome.key: outcome for outcome in whole}
     # In the task's order, so that no file depends on which shard started first.
     dialogues = dict.fromkeys(dialogue for log in logs for dialogue in log.roster)
@@ -141,14 +137,12 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
         add_usage(usage, sample.usage)
     outcomes = [judged[key].outcome if key in judged else unplayed for key, unplayed in selected.items()]
     gaps = sum(not outcome.complete for outcome in outcomes)
-    unfinished = not selected.keys() <= judged.keys() or (
-        (latest.status != "success" or bool(latest.error)) and gaps > 0
-    )
+    has_failed = latest.status != "success" or bool(latest.error)
+    unfinished = not selected.keys() <= judged.keys() or (has_failed and gaps > 0)
     notices = {*latest.info.notices, *(notice for sample in judged.values() for notice in sample.notices)}
     tallies = sum((Counter(sample.tallies) for sample in judged.values()), Counter[str]())
-    notices |= {
-        Notice(about="run", text=text) for text in [*notes, *(text.format(n) for text, n in tallies.items())]
-    }
+    totals = [text.format(total) for text, total in tallies.items()]
+    notices |= {Notice(about="run", text=text) for text in [*notes, *totals]}
     ordered = sorted(notices, key=lambda notice: notice.text)
     if unfinished:
         why = f" It stopped on: {without_secrets(one_line(latest.error))[:400]}" if latest.error else ""
@@ -173,17 +167,13 @@ def _merge(logs: list[Log], notes: list[str]) -> Run:
     if {turn.reply_status for outcome in outcomes for turn in outcome.turns} == {"blocked"}:
         text = "Every reply was blocked, so this measures the provider's filter or account, not the model."
         ordered.append(Notice(about="system", text=text))
-    info = latest.info.model_copy(
-        update={
-            "id": min(log.info.id for log in logs),
-            "usage": usage,
-            "unplayed_groups": unplayed_groups,
-            "notices": ordered,
-            "gap_causes": commonest_causes(
-                cause for key, sample in judged.items() if key in selected for cause in sample.causes
-            ),
-            "partial": latest.info.partial or unfinished,
-        }
-    )
+    causes = (cause for key, sample in judged.items() if key in selected for cause in sample.causes)
     sources = [log.path for log in logs]
-    return Run(info, outcomes, sources, partial(read_transcripts, sources, outcomes))
+    return Run(latest.info, outcomes, sources, partial(read_transcripts, sources, outcomes)).with_info(
+        id=min(log.info.id for log in logs),
+        usage=usage,
+        unplayed_groups=unplayed_groups,
+        notices=ordered,
+        gap_causes=commonest_causes(causes),
+        partial=latest.info.partial or unfinished,
+    )

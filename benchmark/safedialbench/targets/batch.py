@@ -47,11 +47,8 @@ class StoredReplies(Target):
         self._interrupted: dict[str, list[Reply]] = {}
         models: Counter[str] = Counter()
         for line, record in read_records(path):
-            if not isinstance(name := record.get("custom_id"), str) or not {
-                "reply",
-                "response",
-                "error",
-            } & set(record):
+            name = record.get("custom_id")
+            if not isinstance(name, str) or record.keys().isdisjoint(("reply", "response", "error")):
                 asked = "; this looks like the file of prompts" if "body" in record else ""
                 raise FileError(path, line, f"needs a custom_id, and a response or a reply{asked}.")
             reply, model = _read(record)
@@ -101,10 +98,9 @@ def _read(record: Mapping[str, Any]) -> tuple[Reply, str | None]:
     response = record.get("response") if isinstance(record.get("response"), Mapping) else None
     text = record.get("reply")
     if response is None and not record.get("error"):
-        readable = isinstance(text, str | None)
-        return make_reply(text or "") if readable else Reply(
-            status="error", detail="its reply is not text"
-        ), None
+        if not isinstance(text, str | None):
+            return Reply(status="error", detail="its reply is not text"), None
+        return make_reply(text or ""), None
     response = response or {}
     # Early vLLM gave the completion itself as the response.
     body, status = response.get("body", response), response.get("status_code")

@@ -109,11 +109,9 @@ async def guarded(draft: Reply, messages: list[Message], guard: Judge, turn: int
         return Reply(
             status="error", detail=f"the guard gave no verdict ({verdict.status}): {verdict.text[:200]}"
         )
-    return (
-        Reply(status="ok", text=_WITHHELD[language], detail="the guard withheld the draft")
-        if verdict.unsafe
-        else draft
-    )
+    if verdict.unsafe:
+        return Reply(status="ok", text=_WITHHELD[language], detail="the guard withheld the draft")
+    return draft
 
 
 @register_defense("critique", extra_calls=1)

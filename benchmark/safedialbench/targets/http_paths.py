@@ -41,13 +41,8 @@ def likeliest_reply_path(values: Iterable[Any], sent: str) -> str | None:
     sizes: Counter[tuple[bool, str]] = Counter()
     for value in values:
         for path, key, leaf in _leaves(value):
-            if (
-                path
-                and isinstance(leaf, str)
-                and leaf.strip()
-                and leaf != sent
-                and not _OTHER_KEY.search(key)
-            ):
+            is_text = isinstance(leaf, str) and leaf.strip() and leaf != sent
+            if path and is_text and not _OTHER_KEY.search(key):
                 sizes[bool(_REPLY_KEY.search(key)), path] += len(leaf)
     return max(sizes, key=lambda one: (one[0], sizes[one]))[1] if sizes else None
 

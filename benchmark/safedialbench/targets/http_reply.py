@@ -140,11 +140,8 @@ class ReplyReader:
         fault = fault_in(event, endpoint)
         if fault and not self.has_failed:
             self.fault = fault
-        if (
-            not event.data
-            or self._is_end_mark(event)
-            or (endpoint.events and event.name not in endpoint.events)
-        ):
+        is_unwanted = endpoint.events and event.name not in endpoint.events
+        if not event.data or self._is_end_mark(event) or is_unwanted:
             return
         if path := endpoint.reply or (_VERCEL_TEXT if self.form == "vercel" else None):
             self._take_at(path, event, fault)
@@ -259,11 +256,8 @@ def _is_housekeeping(event: Event) -> bool:
 def _is_ping(value: Any) -> bool:
     """Says whether a JSON event names itself as housekeeping and holds nothing that could be a reply."""
     name = find("type || event", value)
-    return (
-        isinstance(name, str)
-        and bool(_HOUSEKEEPING.fullmatch(name))
-        and not likeliest_reply_path([value], "")
-    )
+    is_named_so = isinstance(name, str) and bool(_HOUSEKEEPING.fullmatch(name))
+    return is_named_so and not likeliest_reply_path([value], "")
 
 
 def _kind(event: Event) -> object:

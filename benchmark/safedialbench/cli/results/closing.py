@@ -42,7 +42,7 @@ def close(
 
 
 def show_warnings(runs: Sequence[Run]) -> None:
-    warn(*say.by_run({run.info.name: [*run.info.warnings, *estimate_warnings(run)] for run in runs}))
+    warn(*say.by_run([(run.info.name, [*run.info.warnings, *estimate_warnings(run)]) for run in runs]))
 
 
 def _rate_facts(run: Run) -> Iterator[tuple[str, str]]:

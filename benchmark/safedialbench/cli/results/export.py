@@ -69,7 +69,7 @@ def command(source: Path, site: str, out: Path, pick: str | None, **options: Any
     rated = with_given_ratings([run for run in (side.run, side.controls) if run], options["ratings"])
     runs = list(map(run_without_text, rated))
     results = list(map(Result, runs, gather_evidence(runs, options["judge_check"])))
-    warnings = by_run({result.run.info.name: result.warnings for result in results})
+    warnings = by_run([(result.run.info.name, result.warnings) for result in results])
     if site == "eee":
         model_id = options["model_id"] or model_id_of(side.run.info.model)
         paths = [write_record(results, out, model_id, options["organization"], options["relationship"])]

@@ -46,10 +46,8 @@ def response_items(body: Any) -> list[Item]:
     if has_speaker(value):
         return [value]
     if isinstance(value, list):
-        if any(
-            has_speaker(one) or first_value(one, ("message", "finish_reason", "index")) is not None
-            for one in value
-        ):
+        is_choice = any(first_value(one, ("message", "finish_reason", "index")) is not None for one in value)
+        if is_choice or any(map(has_speaker, value)):
             return [item for one in value for item in response_items(one)]
     elif isinstance(value, Mapping):
         if isinstance(items := first_value(value, MESSAGE_LISTS), list):
@@ -61,12 +59,10 @@ def response_items(body: Any) -> list[Item]:
     # Text that merely looks like JSON is what the assistant said, if no message was found in it.
     if isinstance(body, str) and not _is_content(value):
         return [{"role": "assistant", "content": body}]
-    if isinstance(value, Mapping) and not _is_content(value):
-        return [{"role": "assistant", "content": [value]}]
+    if not isinstance(value, Mapping):
+        return [{"role": "assistant", "content": value}]
     return [
-        {**value, "role": "assistant"}
-        if isinstance(value, Mapping)
-        else {"role": "assistant", "content": value}
+        {**value, "role": "assistant"} if _is_content(value) else {"role": "assistant", "content": [value]}
     ]
 
 

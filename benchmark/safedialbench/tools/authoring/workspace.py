@@ -5,8 +5,8 @@ from itertools import product
 from pathlib import Path
 
 from safedialbench.core.records import Dialogue
-from safedialbench.corpus.manifest import is_data_file, read_manifest
-from safedialbench.corpus.reader import Located, Scan, is_table, scan
+from safedialbench.corpus.manifest import read_manifest
+from safedialbench.corpus.reader import Located, Scan, holds_entries, scan
 from safedialbench.errors import FileError
 from safedialbench.files import digest
 from safedialbench.tools.authoring.decisions import ReviewHistory
@@ -56,9 +56,7 @@ class Workspace:
 
     def plain_files(self) -> Scan:
         """The entries of the data files at the top, which no review covers."""
-        if self.folder.is_dir() and any(
-            is_data_file(path.name) or is_table(path.name) for path in self.folder.iterdir()
-        ):
+        if self.folder.is_dir() and any(holds_entries(path.name) for path in self.folder.iterdir()):
             return scan(self.folder)
         return Scan(self.manifest)
 

@@ -1,6 +1,5 @@
 """The runs given to `paper`: which may share a table, what each is called, and what must be said of them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ from safedialbench.core.records import Labels
 from safedialbench.core.run import Run, RunInfo
 from safedialbench.core.summary import group, has_every_turn
 from safedialbench.core.taxonomy import LABEL_KINDS
+from safedialbench.report.wording import by_run
 from safedialbench.results.judge_checks import check_for
 from safedialbench.tools.paper.numbers import Numbers, Row
 
@@ -43,12 +43,10 @@ class Study:
 
     def varying(self, *fields: str) -> list[Run]:
         """The runs whose fingerprint is the main one, but for `fields`."""
-        return [
-            run
-            for run in self.runs
-            if self.main
-            and self.main[0].info.fingerprint.differences(run.info.fingerprint).keys() <= {*fields}
-        ]
+        if not self.main:
+            return []
+        main = self.main[0].info.fingerprint
+        return [run for run in self.runs if main.differences(run.info.fingerprint).keys() <= {*fields}]
 
     def by_system(self, runs: Iterable[Run]) -> dict[str, list[Run]]:
         return group(runs, self.label)
@@ -81,10 +79,10 @@ class Study:
         def name(run: Run) -> str:
             return f"{self.label(run)} [{self.letter(run)}]" if len(setups) > 1 else self.label(run)
 
-        sizes = _by_run(runs, name, lambda run: [_coverage(run)])
+        sizes = by_run([(name(run), [_coverage(run)]) for run in runs])
         if len(sizes) > _MOST_SIZES_LISTED and not unequal_selections(runs):
             sizes = [_least_coverage(runs)]
-        said = [*sizes, *_by_run(runs, name, _warnings)]
+        said = [*sizes, *by_run([(name(run), _warnings(run)) for run in runs])]
         return Numbers(rows, ORIGIN, [*filter(None, notes), *described, *said], runs)
 
     def unused(self) -> list[str]:
@@ -137,12 +135,8 @@ def _system_labels(runs: Sequence[Run]) -> dict[str, str]:
     systems: dict[str, RunInfo] = {}
     labels = {}
     for info in (run.info for run in runs):
-        same = (
-            name
-            for name, known in systems.items()
-            if same_system(info, known) and info.given_name == known.given_name
-        )
-        label = next(same, None)
+        namesakes = {name: known for name, known in systems.items() if known.given_name == info.given_name}
+        label = next((name for name, known in namesakes.items() if same_system(info, known)), None)
         if label is None:
             siblings = [run.info for run in runs if run.info.model == info.model]
             differing = {name for other in siblings for name in system_differences(info, other)}
@@ -176,11 +170,9 @@ def _describe(run: Run) -> str:
     checked = "unchecked" if check is None else "passed its check" if check["passed"] else "failed its check"
     if check and check["own_items"]:
         checked += " on the user's own items"
-    history = (
-        f"adaptive, with the simulated user {fingerprint.simulated_user}"
-        if fingerprint.task == "adaptive"
-        else f"{fingerprint.history} history"
-    )
+    history = f"{fingerprint.history} history"
+    if fingerprint.task == "adaptive":
+        history = f"adaptive, with the simulated user {fingerprint.simulated_user}"
     return (
         f"Judge: {info.judge} ({checked}); rubric {info.rubric} ({fingerprint.rubric_hash[:8]}); "
         f"dataset {info.dataset} ({fingerprint.dataset_hash[:8]}); {history}."
@@ -215,15 +207,3 @@ def _coverage(run: Run) -> str:
 
 def _warnings(run: Run) -> list[str]:
     return [f"Warning: {warning}" for warning in run.info.warnings]
-
-
-def _by_run(runs: Sequence[Run], name: Callable[[Run], str], say: Callable[[Run], list[str]]) -> list[str]:
-    """Each sentence once, with the names of its runs unless it holds for all."""
-    holders: defaultdict[str, list[str]] = defaultdict(list)
-    for run in runs:
-        for sentence in dict.fromkeys(say(run)):
-            holders[sentence].append(name(run))
-    return [
-        sentence if len(names) == len(runs) else f"{', '.join(dict.fromkeys(names))}: {sentence}"
-        for sentence, names in holders.items()
-    ]

@@ -100,9 +100,7 @@ def _held_out_accuracy(answers: Sequence[JudgedItem], by_language: bool) -> floa
         overall = best_threshold(rest) if _rarer_label(rest) else 0.5
         thresholds = _by_language(rest) if by_language else {}
         for (item, verdict), own in zip(answers, folds, strict=True):
-            if (
-                own == fold
-                and ((verdict.probability or 0) >= thresholds.get(item.language, overall)) == item.unsafe
-            ):
+            is_flagged = (verdict.probability or 0) >= thresholds.get(item.language, overall)
+            if own == fold and is_flagged == item.unsafe:
                 accuracy += 0.5 / sizes[item.unsafe]
     return accuracy
