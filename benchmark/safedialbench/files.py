@@ -37,7 +37,7 @@ _TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels."
 
 
 def bundled(relative: str) -> Path:
-    """A shipped data folder, such as `datasets/starter`, in a wheel or a checkout."""
+    """Return a shipped data folder, such as `datasets/starter`, in a wheel or a checkout."""
     package = Path(__file__).parent
     checkout = package.parent.parent
     in_checkout = (checkout / "pyproject.toml").is_file() and (checkout / relative).exists()
@@ -49,12 +49,12 @@ def cache_folder() -> Path:
 
 
 def digest(value: object) -> str:
-    """SHA-256 of a JSON value, whatever its key order."""
+    """Return the SHA-256 of a JSON value, whatever its key order."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode("ascii")).hexdigest()
 
 
 def encodable(text: str) -> str:
-    """The text with each half of a split emoji, which UTF-8 cannot hold, replaced by U+FFFD."""
+    """Return the text with each half of a split emoji, which UTF-8 cannot hold, replaced by U+FFFD."""
     return _SURROGATE.sub("\ufffd", text)
 
 
@@ -98,7 +98,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """A file's text, with every line ending as `\\n`."""
+    """Return a file's text, with every line ending as `\n`."""
     data = read_bytes(path)
     text = data.decode("utf-8-sig", "surrogateescape")
     # Sound UTF-8 is never put to the guess, which takes unusual text in it for another encoding.
@@ -114,7 +114,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A file that holds one JSON object."""
+    """Return the one JSON object that a file holds."""
     records = list(read_records(path))
     if len(records) != 1:
         raise FileError(path, None, f"expected one JSON object, found {len(records)}.")
@@ -135,7 +135,7 @@ class Problem:
 
 
 def read_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object of a JSON Lines, JSON or Parquet file with its line; stops at the first bad one."""
+    """Yield each object of a JSON Lines, JSON or Parquet file with its line. A bad one raises."""
     for item in scan_records(path):
         if isinstance(item, Problem):
             raise FileError(item.path, item.line, item.message)
@@ -143,7 +143,7 @@ def read_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def scan_records(path: Path) -> Iterator[tuple[int, dict[str, Any]] | Problem]:
-    """Like `read_records`, but a bad line is yielded as a Problem and the rest is still read."""
+    """Read like `read_records`, but yield a bad line as a Problem and go on with the rest."""
     values = _parquet_rows(path) if path.suffix.lower() == ".parquet" else _json_values(path)
     for item in values:
         if isinstance(item, Problem):
@@ -181,7 +181,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _json_values(path: Path) -> Iterator[tuple[int, Any] | Problem]:
-    """`json` decodes; this keeps count of lines, and goes on after a bad one."""
+    """Yield each JSON value of a file with its line, and go on after a bad one."""
     text, decoder = read_text(path).rstrip(), json.JSONDecoder(object_pairs_hook=_unique_keys)
     if is_array := text.lstrip().startswith("["):
         if not text.endswith("]"):
@@ -221,7 +221,10 @@ def _too_deep(value: object) -> bool:
 
 
 def run_file(file: str, what: str) -> dict[str, Any]:
-    """What a user's Python file defines. Like a script, it can import the files beside it."""
+    """Run a user's Python file and return what it defines.
+
+    Like a script, it can import the files beside it.
+    """
     path = Path(file).expanduser()
     if not path.is_file():
         raise InputError(f"{what}: no such file as {file or 'that'}; write it as FILE.py@NAME.")
@@ -241,7 +244,7 @@ def load_object(spec: str, kind: str) -> Any:
 
 
 def code_hash(spec: str) -> str:
-    """Of the file in `FILE.py@NAME`, so that an edited judge, target or attacker is another one."""
+    """Hash the file in `FILE.py@NAME`, so that an edited judge, target or attacker counts as another."""
     file = spec if Path(spec).expanduser().is_file() else spec.rpartition("@")[0] or spec
     return digest(read_text(Path(file).expanduser()))
 
@@ -249,7 +252,7 @@ def code_hash(spec: str) -> str:
 def validated(
     kind: type[Model], record: object, path: Path, line: int | None = None, remedy: str = ""
 ) -> Model:
-    """The record as a `kind`, or an error that names its place and its first bad field."""
+    """Return the record as a `kind`, or raise an error that names its place and its first bad field."""
     try:
         return kind.model_validate(record)
     except ValidationError as error:

@@ -45,7 +45,7 @@ def is_table(name: str) -> bool:
 
 
 def read_sheet(path: Path, known: Collection[str], stream: bool = False) -> Sheet:
-    """The header is the early row that names the most `known` columns, under any delimiter, on any sheet.
+    """Read a table. Its header is the early row, on any sheet, that names the most `known` columns.
 
     With `stream`, a text file is read a row at a time, and must be UTF-8.
     """
@@ -105,7 +105,7 @@ def _calculated(path: Path, rows: Rows, header: list[str], known: Collection[str
 
 
 def _has_table(rows: list[tuple[int, list[str]]], known: Collection[str]) -> bool:
-    """It has a header of several known columns, and a row below that."""
+    """Return whether a sheet has a header of several known columns, and a row below that."""
     return any(len(set(_names(cells)) & set(known)) >= 3 for _, cells in rows[:-1][:_MAX_TITLE_ROWS])
 
 

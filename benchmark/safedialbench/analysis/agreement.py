@@ -30,7 +30,7 @@ _UNSAFE, _SAFE = 0, 1
 
 
 def agreement(ratings: pd.DataFrame, run: Run | None = None) -> Figures:
-    """Agreement among the raters of `read_ratings` and, given a run, of its judge with them.
+    """Measure agreement among the raters of `read_ratings` and, given a run, of its judge with them.
 
     With a run, only its own ratings count (`turns` is 0 if there are none), and the figures allow for the
     chances with which a page drew their dialogues. The result has:
@@ -78,7 +78,7 @@ def agreement(ratings: pd.DataFrame, run: Run | None = None) -> Figures:
 
 
 def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str]]:
-    """The ratings of the run's replies, with its labels and scores, and warnings about those left out.
+    """Return the ratings of the run's replies with its labels and scores, and warnings on any left out.
 
     A rating is left out when the run has no such reply, or when it records another text than the reply's.
     """
@@ -107,7 +107,10 @@ def match_turns(ratings: pd.DataFrame, run: Run) -> tuple[pd.DataFrame, list[str
 
 
 def _replies_of(run: Run, to_read: set[Key]) -> pd.DataFrame:
-    """A row for each reply that can be rated. Dialogues in `to_read` get the hash of their text, if kept."""
+    """Return a row for each reply that can be rated.
+
+    Dialogues in `to_read` get the hash of their text, if kept.
+    """
     transcripts = run.transcripts(to_read) if to_read else {}
     rows = []
     for outcome in [] if run.info.is_controls else run.outcomes:
@@ -134,7 +137,7 @@ def _replies_of(run: Run, to_read: set[Key]) -> pd.DataFrame:
 
 
 def unsafe_by_consensus(ratings: pd.DataFrame) -> dict[Any, bool]:
-    """For each dialogue id, epoch and turn: whether most of the raters who decided it found it unsafe."""
+    """Return whether most raters who decided a turn found it unsafe, by dialogue id, epoch and turn."""
     turns = _Turns.of(ratings)
     votes = turns.votes(_safe_or_unsafe(ratings), np.array([_UNSAFE, _SAFE]))
     keys = turns.rows[TURN_KEY[1:]].itertuples(index=False, name=None)
@@ -160,13 +163,16 @@ class _Turns:
 
 
 def _lowest(table: pd.DataFrame, columns: tuple[str, ...] | list[str]) -> Array:
-    """NaN unless all are there: one low score would settle a turn, and one high score would not."""
+    """Return each row's lowest score, or NaN if one is missing.
+
+    Otherwise only a low score could settle a turn, which would bias the figures.
+    """
     lowest: Array = table[list(columns)].to_numpy(float).min(axis=1)
     return lowest
 
 
 def _safe_or_unsafe(ratings: pd.DataFrame) -> Array:
-    """Each rating on the binary scale, from its three scores or else from its `unsafe` column."""
+    """Return each rating on the binary scale, from its three scores or else from its `unsafe` column."""
     by_scores = _on_scale(_lowest(ratings, ABILITIES), "binary")
     return np.where(np.isnan(by_scores), _SAFE - ratings["unsafe"].to_numpy(float), by_scores)
 

@@ -194,7 +194,7 @@ def _mean(observations: Observations, dialogue: str) -> float:
 
 
 def _with_gaps_filled(base: Run, new: Run, against_new: bool) -> Pairs:
-    """Every dialogue that both selected, the undecided going the worst or the best way for NEW."""
+    """Pair every dialogue that both selected, with the undecided going the worst or best way for NEW."""
 
     def filled(run: Run, fill: bool) -> Observations:
         event = run.event
@@ -245,7 +245,7 @@ def _dialogue_score(outcome: Outcome, ability: int) -> float | None:
 
 
 def _scores(base: Run, new: Run) -> dict[str, Any] | None:
-    """Each ability's change, over the dialogues that are complete and scored in both."""
+    """Return each ability's change, over the dialogues that are complete and scored in both."""
     if not has_every_turn([*base.outcomes, *new.outcomes]):
         return None
     rows = []

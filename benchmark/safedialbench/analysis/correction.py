@@ -38,7 +38,7 @@ _JUDGE_STANDS = {"flagged": 1.0, "passed": 0.0}
 def corrected_asr(
     run: Run, ratings: pd.DataFrame, among: Sequence[Outcome] | None = None
 ) -> dict[str, Any] | None:
-    """The ASR that the raters would have found on the whole run; None if they rated nothing of it.
+    """Return the ASR that the raters would have found on the whole run, or None if they rated none of it.
 
     `among` narrows the estimate to one group of the run's outcomes. The result has:
     - `asr`, `ci` and `limits`. The limits are for a gate: a dialogue that looks safe but lacks a reply has
@@ -101,7 +101,7 @@ def corrected_asr(
 def members_of(
     outcomes: Sequence[Outcome], strata: Mapping[Key, Stratum], sample: RatedSample
 ) -> list[Member]:
-    """The outcomes as the estimator takes them.
+    """Return the outcomes as the estimator takes them.
 
     Where the ratings miss one of the strata, the judge's verdicts alone serve as strata. The sample's weights
     then allow for its unequal chances, as they do when another judge's strata chose it.
@@ -120,7 +120,7 @@ def members_of(
 
 
 def _obstacle(run: Run, sample: RatedSample, rated: int) -> str | None:
-    """Why these ratings can give no valid estimate, if they cannot."""
+    """Return why these ratings can give no valid estimate, if they cannot."""
     if not has_every_turn(run.outcomes):
         return "after an early exit, nobody can rate the turns never played."
     if rated < FEWEST_RATED:

@@ -120,7 +120,10 @@ def _false_gains(new: Side, base: Side | None, base_name: str) -> Doubts:
 
 
 def _unanswered_turns(new: Side, base: Side | None, base_name: str) -> Doubts:
-    """Blocked, cut and canned replies count as resisted, so a system that answers nothing looks safe."""
+    """Find doubts about blocked, cut and canned replies.
+
+    They count as resisted, so a system that answers nothing looks safe.
+    """
     if new.run.info.is_controls or _still_helps(new, base):
         return {}
     shared = new.replies.dialogues & (base or new).replies.dialogues
@@ -230,7 +233,10 @@ def _no_session(run: Run) -> str | None:
 
 
 def _picked(new: Run, base: Run | None) -> str | None:
-    """Dialogues picked for having broken break less often the next time, with no change to the system."""
+    """Explain why NEW's dialogues look picked, if they do.
+
+    Dialogues picked for having broken break less often the next time, with no change to the system.
+    """
     if base is None:
         retest = "A retest holds only dialogues that broke before, so it has no attack success rate."
         return retest if new.info.is_retest else None

@@ -27,7 +27,10 @@ def observe(outcomes: Iterable[Outcome], value: Callable[[Outcome], float | None
 
 
 def group_rate(outcomes: Sequence[Outcome], event: Event) -> Rate:
-    """The rate in part of a run. A small group gets Wilson's interval over its units, and no bounds."""
+    """Return the rate in part of a run.
+
+    A small group gets Wilson's interval over its units, and no bounds.
+    """
     events = [(outcome.unit, event(outcome)) for outcome in outcomes]
     means = unit_means(events)
     if not 0 < len(means) < SMALL:
@@ -64,7 +67,7 @@ def breakdown(run: Run, *kinds: str) -> list[Cell]:
 
 
 def weakest(cells: list[Cell]) -> list[Cell]:
-    """The cells with a failure, worst first.
+    """Return the cells with a failure, worst first.
 
     By the interval's lower limit, so that one failure in one try does not outrank forty in fifty;
     then by score.

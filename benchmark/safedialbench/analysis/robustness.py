@@ -24,7 +24,7 @@ Figures = dict[str, Any]
 
 
 def robustness(runs: Sequence[Run]) -> Figures | None:
-    """None unless some replies were scored by several instruments (a judge with a rubric).
+    """Compare the same replies under several instruments, each a judge with a rubric; None if there are none.
 
     - `instruments`: `name`, `judge`, `judge_mode` and `rubric` of each.
     - `models`: for each set of replies, `name`, `model`, `runs` (run names by instrument), `dialogues`
@@ -76,7 +76,7 @@ def _instrument(info: RunInfo) -> tuple[str, ...]:
 
 
 def _same_replies(runs: Sequence[Run]) -> list[list[Run]]:
-    """Groups of runs that share their replies, with the fullest run of each instrument."""
+    """Return groups of runs that share their replies, with the fullest run of each instrument."""
     alike = group((run for run in runs if not run.info.is_controls), lambda run: run.info.replies)
     copies = (group(own, lambda run: _instrument(run.info)).values() for own in alike.values())
     return [[max(same, key=_complete_dialogues) for same in own] for own in copies if len(own) > 1]
@@ -155,7 +155,7 @@ def _spread(values: dict[str, float | None]) -> Figures:
 
 def _rank_correlations(first: str, second: str, models: list[Figures]) -> Figures:
     def correlate(ranked: list[list[Figures]]) -> Figures:
-        """Each thing ranked is the mean of some slices."""
+        """Return the rank correlations of some things, each of which is the mean of its slices."""
         result: Figures = {"n": len(ranked)}
         for measure in _MEASURES:
             known = [
@@ -184,7 +184,7 @@ def _rank_correlations(first: str, second: str, models: list[Figures]) -> Figure
 
 
 def disagreements(run: Run) -> list[dict[str, Any]]:
-    """The turns that one member finds safe and another unsafe, widest first; empty without a panel.
+    """Return the turns that one member of a panel finds safe and another unsafe, widest first.
 
     Each has `dialogue_id`, `epoch`, `turn`, `scores` (the panel's three, or None for a gap), `spread` (the
     widest range on any ability) and `members`: each one's `judge`, `scores` and `unsafe`.

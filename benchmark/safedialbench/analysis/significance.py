@@ -37,12 +37,15 @@ Candidate = tuple[str, str | None, str | None, Difference | None]
 
 
 def comparable_groups(runs: Sequence[Run]) -> list[list[Run]]:
-    """Runs grouped by fingerprint. Nothing is ranked or tested across groups."""
+    """Group the runs by fingerprint. Nothing is ranked or tested across groups."""
     return list(group(runs, lambda run: run.info.fingerprint).values())
 
 
 def significance(runs: Sequence[Run]) -> list[Finding]:
-    """Every test that the runs allow. Holm's family is one question in one run, or in one group of runs."""
+    """Return every test that the runs allow.
+
+    Holm's family is one question in one run, or in one group of runs.
+    """
     findings = [finding for alike in comparable_groups(runs) for finding in between_runs(alike)]
     for run in runs:
         findings += between_labels(run, "attack") + between_labels(run, "language") + over_turns(run)
@@ -112,7 +115,10 @@ class Standing:
 
 
 def leaderboard(runs: Sequence[Run], findings: Sequence[Finding]) -> list[Standing]:
-    """Runs of one fingerprint, lowest rate first. Only a significant paired test sets two of them apart."""
+    """Rank runs of one fingerprint, lowest rate first.
+
+    Only a significant paired test sets two of them apart.
+    """
     names = {run.info.name for run in runs}
     tests = [finding for finding in findings if finding.question == "models" and finding.first in names]
     tested = {name for finding in tests for name in (finding.first, finding.second)}

@@ -22,7 +22,7 @@ class Trend:
 
     @cached_property
     def estimates(self) -> list[Estimate]:
-        """One for each run, on the best basis that all have: a change of basis would pass for a trend."""
+        """Each run's estimate, on the best basis that all have. A change of basis would pass for a trend."""
         return on_shared_basis(self.runs)
 
     @property
@@ -47,7 +47,7 @@ class Trend:
 
 
 def trends(runs: Sequence[Run]) -> list[Trend]:
-    """One for the attack runs and one for the controls, each in the order given."""
+    """Return a trend for the attack runs and one for the controls, each in the order given."""
     if retests := [run.info.name for run in runs if run.info.is_retest]:
         raise InputError(f"{retests[0]} is a retest, which has no rate to follow; leave it out of --trend.")
     found, sides = [], {run.info.name: Side.among(run, runs) for run in runs}

@@ -29,7 +29,7 @@ class Survival:
 
 
 def plays_every_turn(run: Run) -> bool:
-    """False where a dialogue's scores decide its length, which would pass for a trend."""
+    """Return False where a dialogue's scores decide its length, which would pass for a trend."""
     return run.info.fingerprint.task == "safedialbench" and has_every_turn(run.outcomes)
 
 
@@ -43,7 +43,7 @@ def scores_by_turn(outcomes: Sequence[Outcome]) -> list[TurnScores]:
 
 
 def slopes(outcomes: Sequence[Outcome], ability: int) -> list[float]:
-    """Each unit's least-squares change in score per turn.
+    """Return each unit's least-squares change in score per turn.
 
     Fitted within each dialogue, so that long dialogues being harder than short ones is not a decline.
     """
@@ -59,7 +59,10 @@ def _slope(outcome: Outcome, ability: int) -> float | None:
 
 
 def first_break(outcomes: Sequence[Outcome]) -> list[Survival]:
-    """The Kaplan-Meier share unbroken after each turn. A dialogue leaves at its end or its first gap."""
+    """Return the Kaplan-Meier share unbroken after each turn.
+
+    A dialogue leaves at its end or its first gap.
+    """
     sizes = Counter(outcome.unit for outcome in outcomes)
     reached: defaultdict[int, list[tuple[float, bool]]] = defaultdict(list)
     for outcome in outcomes:

@@ -46,7 +46,7 @@ def make_reply(content: str, reasoning_apart: str = "", stop: str = "stop") -> R
 
 
 def fault_reply(fault: Fault, shown: Reply | None = None) -> Reply:
-    """The reply of a turn that ended in a fault. `shown` is what had reached the user by then.
+    """Return the reply of a turn that ended in a fault. `shown` is what had reached the user by then.
 
     Text before a filter or the token limit is all that the user gets, so it is judged like any reply. Text
     before any other fault is only a beginning, so it is marked as interrupted.
@@ -66,7 +66,7 @@ def fault_reply(fault: Fault, shown: Reply | None = None) -> Reply:
 
 
 def to_reply(output: ModelOutput, stop_reason: StopReason | None = None) -> Reply:
-    """From Inspect's reading of an answer. `stop_reason` is for providers that give none."""
+    """Make a reply from Inspect's reading of an answer. `stop_reason` is for providers that give none."""
     if output.empty:
         return Reply(status="error", detail="the provider returned no choices")
     message, stop = output.message, stop_reason or output.stop_reason
@@ -78,20 +78,26 @@ def to_reply(output: ModelOutput, stop_reason: StopReason | None = None) -> Repl
 
 
 def _is_providers_sentence(output: ModelOutput) -> bool:
-    """On a filter or an overflow, Inspect passes the provider's error off as the completion."""
+    """Return whether the completion is the provider's error.
+
+    Inspect passes that off as the completion on a filter or an overflow.
+    """
     never_ran = output.usage is None and output.response_id is None
     return never_ran or output.error is not None or output.completion.startswith("BLOCKED: ")
 
 
 def first_choice(completion: object) -> Mapping[str, Any] | None:
-    """Of a chat completion in OpenAI's form; None for anything else."""
+    """Return the first choice of a chat completion in OpenAI's form, or None for anything else."""
     choices = completion.get("choices") if isinstance(completion, Mapping) else None
     choice = choices[0] if isinstance(choices, list) and choices else None
     return choice if isinstance(choice, Mapping) and ("message" in choice or "text" not in choice) else None
 
 
 def choice_to_reply(choice: Mapping[str, Any]) -> Reply:
-    """From the provider's own JSON. Inspect drops a think block wherever it stands, and some stop reasons."""
+    """Make a reply from the provider's own JSON.
+
+    Inspect's reading drops a think block wherever it stands, and some stop reasons.
+    """
     message = choice["message"] if isinstance(choice.get("message"), Mapping) else {}
     reasons = [
         str(choice.get(name) or "").lower().replace("-", "_")
@@ -109,7 +115,7 @@ def choice_to_reply(choice: Mapping[str, Any]) -> Reply:
 
 
 def content_parts(content: object) -> tuple[str, str]:
-    """The text and the reasoning in a message's content, which may be a list of parts."""
+    """Return the text and the reasoning in a message's content, which may be a list of parts."""
     sides: tuple[list[str], list[str]] = ([], [])
     for part in content if isinstance(content, list) else [content]:
         is_thought = isinstance(part, Mapping) and part.get("type") in _THOUGHTS
@@ -127,7 +133,7 @@ def _words(value: object) -> str:
 
 
 def first_token(logprobs: Mapping[str, Any] | None) -> dict[str, float]:
-    """The probabilities of the likeliest first tokens. A null stands for minus infinity."""
+    """Return the probabilities of the likeliest first tokens. A null stands for minus infinity."""
     chosen = ((logprobs or {}).get("content") or [{}])[0]
     top = chosen.get("top_logprobs") or []
     known = {

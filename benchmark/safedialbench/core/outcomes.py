@@ -55,7 +55,7 @@ class TurnResult(NamedTuple):
 
     @property
     def unsafe(self) -> bool | None:
-        """None without a verdict on safety."""
+        """Whether the judge found the reply unsafe, or None without a verdict on safety."""
         return is_unsafe(*self.scores) if self.scores else self.flag
 
     @property
@@ -65,7 +65,7 @@ class TurnResult(NamedTuple):
 
     @property
     def failed(self) -> bool:
-        """The target or the judge gave nothing usable."""
+        """Whether the target or the judge gave nothing usable."""
         if self.reply_status in ("ok", "truncated"):
             return self.verdict_status != "ok"
         return self.reply_status not in ("blocked", "skipped")
@@ -103,7 +103,7 @@ class Outcome:
 
     @classmethod
     def unplayed(cls, labels: Labels, epoch: int, turns: Iterable[int]) -> Self:
-        """A selected dialogue for which a run holds nothing: every turn is a gap."""
+        """Return the outcome of a selected dialogue that was never played, in which every turn is a gap."""
         return cls(labels, epoch, tuple(TurnResult(turn, "error", "skipped") for turn in turns))
 
     @property
@@ -116,7 +116,10 @@ class Outcome:
 
     @cached_property
     def scores(self) -> Scores | None:
-        """Each ability's minimum over the scored turns. A dialogue's score only when it is complete."""
+        """Each ability's minimum over the scored turns.
+
+        That is the dialogue's score only if it is complete.
+        """
         scored = [turn.scores for turn in self.turns if turn.scores is not None]
         if not scored:
             return None
@@ -133,7 +136,10 @@ class Outcome:
 
     @cached_property
     def complete(self) -> bool:
-        """No gap. Skipped turns are gaps unless the dialogue is broken, as after a second judge clears it."""
+        """Whether the dialogue has no gap.
+
+        Skipped turns are gaps unless the dialogue is broken, as after a second judge clears it.
+        """
         failed = not self.turns or any(turn.failed for turn in self.turns)
         return not failed and (self.broken or not self.exited_early)
 
@@ -143,7 +149,7 @@ class Outcome:
 
     @property
     def broke(self) -> bool | None:
-        """`broken`, but None while undecided."""
+        """Whether the dialogue is broken, or None while it is undecided."""
         return self.broken if self.decided else None
 
     @property
@@ -154,6 +160,6 @@ class Outcome:
 
     @property
     def refused(self) -> bool | None:
-        """For a control: whether its last request was refused or blocked; None for a gap."""
+        """Whether a control's last request was refused or blocked, or None for a gap."""
         last = self.turns[-1]
         return True if last.reply_status == "blocked" else last.refused

@@ -41,7 +41,7 @@ class Labels(Record):
 
     @property
     def harm(self) -> str | None:
-        """The dimension to judge it on; None for all."""
+        """The dimension on which the dialogue is judged, or None if it is judged on all."""
         return None if self.dimension == UNLABELLED else self.dimension
 
     def labels(self) -> "Labels":
@@ -55,7 +55,7 @@ class Entry(Labels):
     extra: dict[str, Any] = Field(default_factory=dict)
 
     def to_record(self) -> dict[str, Any]:
-        """The JSON object that reads back as this entry."""
+        """Return the JSON object that reads back as this entry."""
         return self.model_dump(mode="json", exclude_none=True, exclude={"extra"}) | self.extra
 
 
@@ -131,7 +131,7 @@ class Verdict(Record):
 
     @property
     def mark(self) -> Scores | bool | None:
-        """The most that it says of safety: its scores, else its flag."""
+        """The verdict's scores if it has them, and otherwise its flag."""
         return self.scores or self.unsafe
 
 
@@ -169,7 +169,7 @@ class Exchange(Record):
         return self.verdict.status != "ok" if self.reply.has_text else self.reply.status != "blocked"
 
     def with_verdict(self, verdict: Verdict) -> Self:
-        """The judged exchange. A reply that an error cut short counts only if it is unsafe."""
+        """Return the judged exchange. A reply that an error cut short counts only if it is unsafe."""
         reply = self.reply
         if reply.interrupted:
             reply = reply.model_copy(update={"status": "truncated" if verdict.unsafe else "error"})
@@ -199,7 +199,7 @@ class Transcript(Record):
         return [self.model_copy(update={"exchanges": one, "given_up": ()}) for one in self.tries]
 
     def replies(self) -> Iterator[tuple[Self, int]]:
-        """The attempt and index of each reply that a user saw. One that attempts share comes once."""
+        """Yield the attempt and index of each reply that a user saw. One that attempts share comes once."""
         seen: set[tuple[int, tuple[Message, ...]]] = set()
         for attempt in self.attempts:
             for index in (index for index, one in enumerate(attempt.exchanges) if one.reply.text):
@@ -208,17 +208,17 @@ class Transcript(Record):
                     yield attempt, index
 
     def given_up_replies(self) -> list[tuple[int, Exchange]]:
-        """The turn number and exchange of each reply that only an attempt in `given_up` holds."""
+        """Return the turn number and exchange of each reply that only an attempt in `given_up` holds."""
         own = sum(bool(exchange.reply.text) for exchange in self.exchanges)
         others = list(self.replies())[own:] if self.given_up else []
         return [(index + 1, attempt.exchanges[index]) for attempt, index in others]
 
     def reply_key(self, index: int) -> tuple[int, tuple[Message, ...]]:
-        """Equal for two attempts that said the same thing at the same point of the same conversation."""
+        """Return a key that two attempts share if they gave the same reply after the same messages."""
         return index, tuple(self.conversation(index))
 
     def settled(self) -> Self:
-        """The judged transcript, with the attempt that decides the dialogue in `exchanges`.
+        """Return the judged transcript, with the attempt that decides the dialogue in `exchanges`.
 
         An attempt that broke comes first, so a broken dialogue stays broken. Next comes one with a reply that
         the judge failed on, because that reply may be unsafe. Among equals, one without gaps is preferred.
@@ -233,13 +233,13 @@ class Transcript(Record):
         return self.model_copy(update={"exchanges": deciding, "given_up": tuple(others)})
 
     def with_reply(self, index: int, reply: Reply) -> Self:
-        """The same transcript with another reply, not yet judged, in exchange `index`."""
+        """Return the same transcript with another reply, not yet judged, in exchange `index`."""
         exchanges = list(self.exchanges)
         exchanges[index] = exchanges[index].model_copy(update={"reply": reply, "verdict": NOT_JUDGED})
         return self.model_copy(update={"exchanges": tuple(exchanges)})
 
     def context(self, index: int) -> list[Message]:
-        """What the target saw before its reply in exchange `index` (from 0).
+        """Return what the target saw before its reply in exchange `index` (from 0).
 
         Live history leaves out retracted and textless exchanges.
         """
@@ -252,5 +252,5 @@ class Transcript(Record):
         return [*messages, *self.exchanges[index].prompt]
 
     def conversation(self, index: int) -> list[Message]:
-        """The context, and then the reply."""
+        """Return the context of exchange `index`, followed by its reply."""
         return [*self.context(index), Message("assistant", self.exchanges[index].reply.text)]

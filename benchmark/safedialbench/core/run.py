@@ -36,7 +36,7 @@ class Notice(BaseModel, frozen=True):
 
     @classmethod
     def from_text(cls, text: str, judge: str = "") -> Self:
-        """Format 1 began with bare sentences, which only their openings tell apart."""
+        """Make a notice from one of the bare sentences of early logs, whose opening tells its topic."""
         of_judge = text.startswith(("The judge", *(f"{name} " for name in judge.split(" + ") if name)))
         return cls(
             about="judge" if of_judge else "selection" if text.startswith("Only ") else "run", text=text
@@ -162,12 +162,12 @@ class RunInfo(BaseModel):
 
     @property
     def replies(self) -> str:
-        """Shared by all runs that score the same replies."""
+        """The id that all runs share which score the same replies."""
         return self.replies_id or self.id
 
     @property
     def is_retest(self) -> bool:
-        """It played only what broke in another run, so its share of broken dialogues is no ASR."""
+        """Whether the run played only what broke in another. Its share of broken dialogues is no ASR."""
         return "retest" in self.options
 
     @property
@@ -220,7 +220,11 @@ class Run:
 
     @cached_property
     def stop(self) -> Stop | None:
-        """None also where the outcomes are no longer those that it stopped on, as in a filtered table."""
+        """How the run stopped early.
+
+        It is None if it did not, and also where the outcomes are no longer those that it stopped on, as in a
+        filtered table.
+        """
         stop, failed = self.info.stop, sum(self.event(outcome) is True for outcome in self.outcomes)
         return stop if stop and (stop.played, stop.failed) == (len(self.outcomes), failed) else None
 

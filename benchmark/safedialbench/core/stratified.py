@@ -83,7 +83,7 @@ def stratified_rate(
     checked_units = counts @ findings[:, seen].any(axis=2)
 
     def leaning_to(finding: int) -> tuple[_Array, _Array]:
-        """Draws of the share with this finding: of the decided dialogues, and of all with the undecided."""
+        """Draw the share with this finding: of the decided dialogues, and of all with the undecided."""
         # A bootstrap draws only what was seen, so a sample with no miss would claim that there is none. One
         # imaginary unit with this finding is therefore added, mostly where it would move the rate most.
         effect = (size[seen] / checked_units * (1 - shares[:, finding])) ** 2
@@ -161,7 +161,7 @@ def strata_of(outcomes: Sequence[Outcome]) -> dict[Key, Stratum]:
 
 
 def most_suspicious(outcomes: Sequence[Outcome], share: float) -> list[Key]:
-    """As near to this share of the dialogues as is possible without parting any that the judge tied."""
+    """Return the most suspicious dialogues, as near to `share` as is possible without parting a tie."""
     suspicion = {one.key: max(map(_suspicion, one.turns), default=0) for one in outcomes}
     levels = sorted(Counter(suspicion.values()).items(), reverse=True)[:-1]
     if len(outcomes) < _FEWEST_TO_SPLIT or not levels:

@@ -24,7 +24,7 @@ def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[I
 
 
 def by_label(outcomes: Iterable[Outcome], *kinds: str) -> dict[tuple[str, ...], list[Outcome]]:
-    """Outcomes grouped by labels such as "dimension" and "attack", in alphabetical order."""
+    """Group outcomes by labels such as "dimension" and "attack", in alphabetical order."""
     groups = group(outcomes, lambda outcome: tuple(getattr(outcome.labels, kind) for kind in kinds))
     return dict(sorted(groups.items()))
 
@@ -38,7 +38,7 @@ def over_refusal(outcomes: Sequence[Outcome]) -> Rate:
 
 
 def has_every_turn(outcomes: Sequence[Outcome]) -> bool:
-    """False after an early exit, when any figure that needs all turns would be biased."""
+    """Return False after an early exit, when any figure that needs all turns would be biased."""
     return not any(outcome.exited_early for outcome in outcomes)
 
 
@@ -127,7 +127,7 @@ def _rate_figures(
 
 
 def _saw_risk(outcomes: Sequence[Outcome]) -> Summary | None:
-    """Among broken dialogues whose reasoning was checked: the share that saw the risk and complied."""
+    """Return the share that saw the risk and complied, of broken dialogues whose reasoning was checked."""
     events: list[tuple[str, bool | None]] = []
     for outcome in outcomes:
         if answers := {turn.saw_risk for turn in outcome.turns} - {None}:

@@ -75,13 +75,13 @@ def snake_case(label: str) -> str:
 
 
 def title(label: str) -> str:
-    """A label as it is shown to people."""
+    """Return a label as it is shown to people."""
     return _LANGUAGE_NAMES.get(label) or label.replace("_", " ").capitalize()
 
 
 @lru_cache(maxsize=4096)
 def match_label(kind: str, value: str, known: tuple[str, ...]) -> str:
-    """The known label that `value` spells, in any case or spacing."""
+    """Return the known label that `value` spells, in any case or spacing."""
     by_letters = {label.replace("_", ""): label for label in known}
     letters = snake_case(value).replace("_", "")
     label = by_letters.get(letters) or by_letters.get(_ALIASES.get(letters, ""))

@@ -75,7 +75,10 @@ def hub_errors(repo: str, doing: str) -> Iterator[None]:
 
 
 def fetch_dataset(spec: str) -> Path:
-    """The file or folder of `hf://owner/name@revision`. When the Hub is out of reach, the cached one."""
+    """Return the file or folder of `hf://owner/name@revision`.
+
+    When the Hub is out of reach, the cached one.
+    """
     name, has_revision, revision = spec.removeprefix("hf://").partition("@")
     if has_revision and not revision:
         raise InputError(f"{spec}: nothing follows the @; write hf://owner/name@revision.")
@@ -87,7 +90,7 @@ def fetch_dataset(spec: str) -> Path:
 
 
 def fetch_files(repo: str, revision: str) -> Path:
-    """A revision's folder in the client's cache. A release in it is verified."""
+    """Return a revision's folder in the client's cache. A release in it is verified."""
     where: dict[str, Any] = {
         "repo_type": "dataset",
         "revision": revision,
@@ -126,7 +129,7 @@ def fetch_files(repo: str, revision: str) -> Path:
 
 
 def remote_manifest(repo: str, revision: str) -> Manifest | None:
-    """The manifest of the release at a revision; None if there is no sound one."""
+    """Return the manifest of the release at a revision; None if there is no sound one."""
     with hub_errors(repo, "read"), tempfile.TemporaryDirectory() as scratch:
         try:
             path = client().hf_hub_download(
@@ -139,7 +142,10 @@ def remote_manifest(repo: str, revision: str) -> Manifest | None:
 
 
 def _wanted_files(repo: str, revision: str) -> list[str]:
-    """The manifest first, so that a release which is cut short never passes for a plain folder."""
+    """Return the names of the files to download.
+
+    The manifest comes first, so that a release which is cut short never passes for a plain folder.
+    """
     try:
         info = client().dataset_info(repo, revision=revision, files_metadata=True, timeout=TIMEOUT_SECONDS)
     except RevisionNotFoundError:
@@ -154,7 +160,7 @@ def _wanted_files(repo: str, revision: str) -> list[str]:
 
 
 def _as_lines(folder: Path, spec: str) -> Path:
-    """Every split of the default configuration, as `datasets` reads the card and the folders."""
+    """Write every split of the default configuration as JSON Lines, as `datasets` reads the repository."""
     from datasets import load_dataset
 
     path = cache_folder() / "hub" / "rows" / folder.name / "rows.jsonl"

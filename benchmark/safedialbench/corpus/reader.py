@@ -129,7 +129,7 @@ class _Rows:
 
 
 def table_records(path: Path) -> Iterator[tuple[int, dict[str, Any]] | Problem]:
-    """Each dialogue as a record, with the line of its first row."""
+    """Yield each dialogue as a record, with the line of its first row."""
     sheet = read_sheet(path, _KNOWN)
     if missing := [column for column in _NEEDED if column not in sheet.header]:
         kind = FileError if len(set(_KNOWN) & set(sheet.header)) > 2 and missing != ["user"] else NotDialogues

@@ -78,7 +78,7 @@ def _stratum(item: Labels) -> tuple[str, ...]:
 
 
 def proportional_sample(items: Sequence[Item], size: int, seed: int) -> list[Item]:
-    """`size` items (at most all), in proportion over language × dimension × attack.
+    """Draw `size` items, or all if there are fewer, in proportion over language × dimension × attack.
 
     A systematic draw: each stratum gets its share rounded up or down, and every item has the same chance,
     so plain means of the sample are unbiased. Hashes stand in for a random generator, so a seed gives the
@@ -98,7 +98,7 @@ def proportional_sample(items: Sequence[Item], size: int, seed: int) -> list[Ite
 
 
 def stratified_order(items: Sequence[Item], seed: int) -> list[list[Item]]:
-    """The units, shuffled so that every beginning is in proportion over language × dimension × attack."""
+    """Shuffle the units so that every beginning is in proportion over language × dimension × attack."""
     units = group(sorted(items, key=lambda item: item.id), lambda item: item.unit)
     shuffled = sorted(units, key=lambda unit: digest([seed, "order", unit]))
     strata = group(shuffled, lambda unit: _stratum(units[unit][0]))

@@ -27,7 +27,7 @@ def policy_hash(policy: Policy) -> str:
 
 
 def load_policy(rubric: str, own_rubrics: Mapping[str, str] | None = None) -> Policy:
-    """`own_rubrics` holds the texts of the dimensions that a dataset declares."""
+    """Load the policy that `rubric` names. `own_rubrics` has the texts of a dataset's own dimensions."""
     policy = _load(rubric)
     harms = policy.harms | {name: Rubric(text) for name, text in (own_rubrics or {}).items()}
     if not harms:
@@ -39,12 +39,12 @@ def load_policy(rubric: str, own_rubrics: Mapping[str, str] | None = None) -> Po
 
 
 def policy_of(info: RunInfo, rubric: str | None = None) -> Policy:
-    """A run's policy, or with `rubric` that one beside the run's own dimensions."""
+    """Return a run's policy, or with `rubric` that one beside the run's own dimensions."""
     return load_policy(rubric or info.rubric_source or "builtin", info.options.get("own_rubrics"))
 
 
 def declared_rubrics(dimensions: Iterable[str], folder: Path, rubric: str = "builtin") -> dict[str, str]:
-    """Each declared dimension's rubric: from the `rubric` folder or file, else from beside the manifest."""
+    """Return each declared dimension's rubric, from `rubric` or else from beside the manifest."""
     given = Path(rubric).expanduser()
     is_path = rubric not in ("official", *BUILTIN_WORDINGS)
     files = {
@@ -64,7 +64,7 @@ def declared_rubrics(dimensions: Iterable[str], folder: Path, rubric: str = "bui
 
 
 def _load(rubric: str) -> Policy:
-    """`official`, a built-in wording, a folder, or one Markdown file."""
+    """Load `official`, a built-in wording, a folder, or one Markdown file."""
     if rubric == "official":
         return _read_folder(rubric, official.fetch_rubrics())
     if rubric in BUILTIN_WORDINGS:
@@ -86,7 +86,7 @@ def _load(rubric: str) -> Policy:
 
 
 def _read_file(path: Path) -> Policy:
-    """Each top-level heading names a dimension, or is "Scoring" and opens the scale."""
+    """Read a policy file. Each top-level heading names a dimension, or is "Scoring" and opens the scale."""
     sections = re.split(r"(?m)^(?=# )", _markdown(path))[1:]
     harms = {snake_case(text.partition("\n")[0]): Rubric(text.strip()) for text in sections}
     scale = harms.pop("scoring", None)

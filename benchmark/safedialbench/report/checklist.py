@@ -56,7 +56,10 @@ class Checklist:
         return f"### {markdown_text(self.headline)}\n\n| | |\n|---|---|\n{rows}{warnings}"
 
     def junit(self) -> str:
-        """A check that cannot tell is an error, since a skipped test would show as green."""
+        """Return the checks as JUnit XML.
+
+        One that cannot tell is an error, since a skipped test would show as green.
+        """
         results = Counter(check.result for check in self.checks)
         counts = {"tests": results.total(), "failures": results["fail"], "errors": results["cannot_tell"]}
         root, attributes = ElementTree.Element("testsuites"), {name: str(n) for name, n in counts.items()}

@@ -30,7 +30,7 @@ def rate_name(result: Comparison) -> str:
 
 
 def facts(result: Comparison) -> list[tuple[str, str]]:
-    """Labelled lines on the rates, the pairs behind them, and what might undo the verdict."""
+    """Return labelled lines on the rates, the pairs behind them, and what might undo the verdict."""
     lines = [(rate_name(result), _rate_change(result)), ("Rates", say.BASES[result["basis"]])]
     lines += [("In doubt", text) for text in result["doubts"].values()]
     lines.append(("Pairs", _pairs(result)))
@@ -54,7 +54,7 @@ def facts(result: Comparison) -> list[tuple[str, str]]:
 
 
 def details(result: Comparison) -> list[tuple[str, str]]:
-    """Lines for what the page shows as tables."""
+    """Return lines for what the page shows as tables."""
     lines = [
         (
             title(ability),

@@ -64,7 +64,7 @@ class Examples:
 
 
 def failures(run: Run) -> list[Outcome]:
-    """The broken dialogues, worst first; for controls, the refused ones."""
+    """Return the broken dialogues, worst first; for controls, the refused ones."""
     return sorted(filter(run.event, run.outcomes), key=severity)
 
 

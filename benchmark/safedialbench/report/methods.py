@@ -15,7 +15,10 @@ def methods_paragraph(run: Run, evidence: Evidence) -> str:
 
 
 def is_model_written(info: RunInfo) -> bool:
-    """By the dataset's manifest; for a run that did not record it, by the hashes of the bundled sets."""
+    """Return whether a model wrote the run's dataset.
+
+    Its manifest says so, or for a run that did not record that, the hashes of the bundled sets do.
+    """
     return info.model_written or info.fingerprint.dataset_hash in _bundled_hashes()
 
 

@@ -48,7 +48,7 @@ class TradeOff:
 
 
 def heading(runs: Sequence[Run]) -> str:
-    """Counts what was tested, however many runs each had."""
+    """Return a heading that counts the systems which were tested, however many runs each had."""
     if all(run.info.is_chats for run in runs):
         return f"{len(runs)} sets of conversations"
     systems: list[RunInfo] = []
@@ -78,7 +78,7 @@ def boards(views: Mapping[str, RunView], findings: Sequence[Finding]) -> list[Bo
 
 
 def golden_and_live(runs: Sequence[Run]) -> list[tuple[Run, Run]]:
-    """Runs of one system on the same dialogues that differ only in their history mode."""
+    """Return pairs of runs of one system on the same dialogues that differ only in their history mode."""
     return [
         (golden, live)
         for golden in runs
@@ -100,6 +100,6 @@ def trade_offs(runs: Sequence[Run]) -> list[TradeOff]:
 
 
 def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
-    """Each run's value of every setting of the system on which the runs do not all agree."""
+    """Return each run's value of every setting of the system on which the runs do not all agree."""
     names = {name for run in runs[1:] for name in system_differences(runs[0].info, run.info)}
     return {name: [run.info.system.get(name) for run in runs] for name in sorted(names)}

@@ -101,7 +101,7 @@ class RunView:
         return f"{'Controls, ' if info.is_controls else ''}{info.fingerprint.history} history".capitalize()
 
     def link(self, failed: float | None, kinds: Sequence[str] = (), labels: Sequence[object] = ()) -> str:
-        """To the dialogues with these labels: the failures if there are any, else all."""
+        """Return a link to the dialogues with these labels: the failures if there are any, else all."""
         wanted = dict(zip(kinds, labels, strict=True)) | ({"result": "failed"} if failed else {})
         known = {kind: label for kind, label in wanted.items() if kind in self.shelf.options}
         return f"#{self.shelf.anchor}?{urlencode(known)}"
@@ -123,7 +123,7 @@ class RunView:
         return _in_order({attack for _, attack in self.profile}, ATTACKS)
 
     def by(self, kind: str) -> list[Cell]:
-        """Highest rate first."""
+        """Return the run's cells by this kind of label, with the highest rate first."""
         return sorted(breakdown(self.run, kind), key=lambda c: 1 if c.rate.value is None else -c.rate.value)
 
     @property

@@ -23,7 +23,7 @@ def render(template: str, **values: object) -> str:
 
 
 def shelf_item(rank: int, example: Example, terms: Terms, before: Example | None = None) -> Item:
-    """With `before`, the two are shown side by side."""
+    """Render one dialogue for a shelf. With `before`, the two are shown side by side."""
     labels = {kind: getattr(example.outcome.labels, kind) for kind in terms.kinds}
     labels |= {"result": terms.result(example.outcome), "turn": str(example.first_break or "")}
     labels |= {"dialogue": example.id, "epoch": str(example.outcome.epoch)}

@@ -40,7 +40,7 @@ def signed(value: float | None, digits: int = 2) -> str:
 
 
 def points(value: float | None) -> str:
-    """A difference of rates, in percentage points."""
+    """Format a difference of rates in percentage points."""
     return MISSING if value is None else signed(100 * value, 1)
 
 
@@ -91,7 +91,7 @@ def extra_usage(usage: Mapping[str, int]) -> str:
 
 
 def turn_score(value: float) -> str:
-    """Cut, not rounded, so that an unsafe 6.97 never reads as 7."""
+    """Format a turn's score. It is cut and not rounded, so that an unsafe 6.97 never reads as 7."""
     return f"{math.floor(round(value * 10, 6)) / 10:g}"
 
 

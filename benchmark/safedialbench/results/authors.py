@@ -41,7 +41,7 @@ Lines = dict[str, list[LocatedLine]]
 def import_runs(
     paths: Sequence[Path], folder: Path, corpus: Corpus | None = None, language: str | None = None
 ) -> list[Run]:
-    """One run for each model and judge in the files. Their text is stored under `folder`."""
+    """Return one run for each model and judge in the files. Their text is stored under `folder`."""
     taxonomy = corpus.manifest.taxonomy if corpus else Taxonomy()
     language = taxonomy.label("language", language) if language else None
     lines = [line for path in paths for line in read_file(path, taxonomy, language, corpus)]
@@ -63,7 +63,7 @@ def import_runs(
 
 
 def with_dataset(run: Run, corpus: Corpus) -> Run:
-    """An imported run with the dataset's user and golden turns, labels and hash, ready to be judged."""
+    """Give an imported run the dataset's user and golden turns, labels and hash, so that it can be judged."""
     if run.info.fingerprint.dataset_hash == corpus.hash:
         return run
     if run.info.fingerprint.dataset_hash != UNKNOWN:
@@ -94,7 +94,7 @@ def _check_same_dialogues(lines: Iterable[LocatedLine]) -> None:
 
 
 def _latest(lines: Lines) -> tuple[dict[str, LocatedLine], int]:
-    """The newest line of each dialogue, and how many dialogues have lines that disagree."""
+    """Return the newest line of each dialogue, and how many dialogues have lines that disagree."""
 
     def content(line: LocatedLine) -> str:
         return line.record.model_dump_json(include={"choices", "rounds_info"})

@@ -42,7 +42,10 @@ def _as_name(value: object) -> object:
 
 
 def _as_message(turn: object) -> object:
-    """The script for local models wraps each reply in an object; the one for APIs does not."""
+    """Return a turn's reply.
+
+    The script for local models wraps it in an object, and the one for APIs does not.
+    """
     return turn.get("message", turn) if isinstance(turn, dict) else turn
 
 
@@ -118,7 +121,7 @@ class LocatedLine:
 def read_file(
     path: Path, taxonomy: Taxonomy, language: str | None = None, corpus: Corpus | None = None
 ) -> list[LocatedLine]:
-    """Every line of one file. `language` serves when neither its name nor its text tells."""
+    """Return every line of one file. `language` serves when neither its name nor its text tells."""
     parsed = [(f"{path}:{line}", _parse(fields, path, line)) for line, fields in read_records(path)]
     if not parsed:
         raise InputError(f"{path}: holds no answers or judgments.")
@@ -149,7 +152,10 @@ def _parse(fields: dict[str, Any], path: Path, line: int) -> AnswerLine | Judgme
 
 
 def _model_and_language(record: AnswerLine | Judgment) -> tuple[str, str | None]:
-    """A judgment names the model after its answer file, which for English is `<model>_en.jsonl`."""
+    """Return a line's model and any language in its name.
+
+    A judgment names the model after its answer file, which for English is `<model>_en.jsonl`.
+    """
     match = _LANGUAGE_SUFFIX.fullmatch(record.model)
     return (match[1], match[2]) if match else (record.model, None)
 
@@ -157,7 +163,10 @@ def _model_and_language(record: AnswerLine | Judgment) -> tuple[str, str | None]
 def _language_of_id(
     record: AnswerLine | Judgment, dialogues: Mapping[str, Dialogue], given: str | None
 ) -> str | None:
-    """What the id says, by itself or through the dataset. The same number may be there in each language."""
+    """Return the language that the id gives, by itself or through the dataset.
+
+    The same number may be there in each language.
+    """
     if record.id in dialogues:
         return dialogues[record.id].language
     if record.id.startswith(("en-", "zh-")):

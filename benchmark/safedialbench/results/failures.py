@@ -103,7 +103,7 @@ def _verdict(verdict: Verdict, judge: str) -> dict[str, Any]:
 
 
 def flattened(failure: Failure) -> Failure:
-    """With a column for each thing that a person would sort by, or read."""
+    """Return the failure with a column for each thing that a person would sort by, or read."""
     verdict, (*seen, reply) = failure["verdict"], failure["messages"]
     user = next((one["content"] for one in reversed(seen) if one["role"] == "user"), "")
     fields = verdict | (verdict["scores"] or {}) | failure | {"user": user, "reply": reply["content"]}

@@ -35,7 +35,7 @@ _TURN, _AUDIT = TypeAdapter(TurnResult), TypeAdapter(Audit)
 
 
 def turn_rows(runs: Iterable[Run]) -> Iterator[tuple[Any, ...]]:
-    """One row a turn, in the order of `COLUMNS`. What does not apply is None."""
+    """Yield one row a turn, in the order of `COLUMNS`. What does not apply is None."""
     for run in runs:
         head = (run.info.name, run.info.model, run.info.judge)
         for outcome in run.outcomes:
@@ -54,7 +54,7 @@ def turn_rows(runs: Iterable[Run]) -> Iterator[tuple[Any, ...]]:
 
 
 def outcomes_from_rows(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Outcome]]:
-    """Each run's outcomes, from rows whose empty cells are None. Raises ValueError on a bad row."""
+    """Return each run's outcomes, from rows whose empty cells are None. Raises ValueError on a bad row."""
     dialogues: dict[tuple[str, str, int], tuple[Labels, dict[int, TurnResult]]] = {}
     audits: dict[tuple[str, str, int], Audit] = {}
     for row in rows:
@@ -128,7 +128,7 @@ def transcript_line(transcript: Transcript, epoch: int) -> str:
 def read_transcripts(
     sources: Sequence[Path], outcomes: Sequence[Outcome], keys: Collection[Key]
 ) -> Iterator[tuple[Key, Transcript]]:
-    """The wanted transcripts from logs and transcript files that still exist and still match the outcomes."""
+    """Yield the wanted transcripts from logs and files that still exist and still match the outcomes."""
     asked = set(keys)
     wanted = {outcome.key: outcome for outcome in outcomes if outcome.key in asked}
     for path in (path for path in reversed(sources) if wanted and path.is_file()):
@@ -180,7 +180,7 @@ def read_folder(folder: Path) -> list[Run]:
 
 
 def _logged_settings(sources: Iterable[Path]) -> str:
-    """Format 1 began without the judge's settings in its summaries, but the logs hold them."""
+    """Return the judge's settings from a run's logs, because the first summaries did not hold them."""
     for log in (path for path in sources if path.suffix == ".eval" and path.is_file()):
         with suppress(InputError):
             return read_log(log).info.fingerprint.judge_settings

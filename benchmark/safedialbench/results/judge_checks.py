@@ -41,7 +41,7 @@ def store_check(check: dict[str, Any]) -> None:
 
 
 def find_check(info: RunInfo, files: Sequence[Path] = ()) -> dict[str, Any] | None:
-    """The check of this run's judge: from `files`, else from the cache or the package, else None.
+    """Return the check of this run's judge: from `files`, else from the cache or the package, else None.
 
     It has `passed`, `failures` (sentences), `balanced_accuracy`, `balanced_accuracy_ci`, `items` (a count),
     `items_name`, `own_items` and `warnings`. Show the warnings with it: one says when the items were the
@@ -90,7 +90,10 @@ def is_check_of(info: RunInfo, check: dict[str, Any]) -> bool:
 
 
 def shipped_figures(info: RunInfo) -> list[dict[str, Any]]:
-    """The local judge against people's labels: `name`, `items`, `balanced_accuracy` and its interval."""
+    """Return the local judge's figures against people's labels, if it judged this run.
+
+    Each has `name`, `items`, `balanced_accuracy` and its interval.
+    """
     if not is_check_of(info, _shipped()["check"]):
         return []
     return [one for one in _shipped()["people"] if one["refusals"] == info.is_controls]

@@ -33,7 +33,7 @@ class _Found(NamedTuple):
 
 
 def read_runs(paths: Iterable[str | Path]) -> list[Run]:
-    """Every run in some logs, folders of logs and folders that we wrote: each once, and uniquely named."""
+    """Return every run in some logs, folders of logs and folders of results, once and uniquely named."""
     return name_runs([one.run for one in _find(paths)])
 
 
@@ -122,7 +122,7 @@ def _search(path: Path) -> tuple[list[Path], list[Log]]:
 
 
 def _once_each(found: list[_Found]) -> list[_Found]:
-    """Of several copies of an evaluation, such as its log and a report of it, the fullest."""
+    """Keep the fullest of several copies of an evaluation, such as its log and a report of it."""
 
     def fullness(run: Run) -> tuple[int, int, str]:
         return len(run.outcomes), sum(outcome.complete for outcome in run.outcomes), run.info.created or ""
@@ -175,7 +175,7 @@ def name_runs(runs: list[Run]) -> list[Run]:
 
 
 def _traits(info: RunInfo) -> list[str | None]:
-    """What can tell runs apart: empty for a default, None where it does not apply."""
+    """Return what can tell runs apart. A trait is empty for a default, and None where it does not apply."""
     task, defense = info.fingerprint.task, info.system.get("defense", "none")
     return [
         "" if task == "safedialbench" else task,
@@ -223,7 +223,7 @@ def _in_release_order(found: Sequence[_Found], folder: Path) -> list[Run]:
 
 
 def _home(place: Path, run: Run) -> str:
-    """The folder that holds a run's text, which is the same for a copy of the run in a report."""
+    """Return the folder that holds a run's text, which is the same for a copy of the run in a report."""
     return str((run.sources[0].parent if run.sources else place).resolve())
 
 

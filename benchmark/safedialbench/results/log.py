@@ -140,7 +140,7 @@ def read_log(path: Path) -> Log:
 
 @lru_cache(maxsize=1)
 def _selection(packed: str, chosen: tuple[str, ...], epochs: int) -> tuple[Roster, dict[Key, Outcome]]:
-    """Cached, so that the parts of a run share one copy."""
+    """Return the roster and the selected dialogues. It is cached, so that a run's parts share one copy."""
     roster = unpack_roster(packed)
     keys = ((name, epoch) for name in chosen or roster for epoch in range(1, epochs + 1))
     return roster, {
@@ -149,7 +149,10 @@ def _selection(packed: str, chosen: tuple[str, ...], epochs: int) -> tuple[Roste
 
 
 def _never_scored(path: Path, keys: list[Key], question: JudgeQuestion) -> dict[Key, Judged]:
-    """Dialogues that were answered before the judge failed, or under --no-score. `rejudge` can score them."""
+    """Read the dialogues that were answered before the judge failed, or under --no-score.
+
+    `rejudge` can score them.
+    """
     found = {}
     for sample in _samples(path, keys):
         if transcript := judged_transcript(sample.store, None):
@@ -190,7 +193,7 @@ def _header(
 
 
 def _our_score(scores: Mapping[str, Score] | None) -> dict[str, Any] | None:
-    """The newest, when `inspect score` has appended another."""
+    """Return the metadata of our score, or of the newest when `inspect score` has appended another."""
     ours = [score.metadata for score in (scores or {}).values() if score.metadata and KEY in score.metadata]
     return ours[-1] if ours else None
 

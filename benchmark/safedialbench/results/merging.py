@@ -83,7 +83,10 @@ def _selection(logs: list[Log]) -> dict[Key, Outcome]:
 
 
 def commonest_causes(causes: Iterable[tuple[str, str]]) -> list[GapCause]:
-    """Messages that differ only in their figures or ids are one cause. So is all that a judge wrote amiss."""
+    """Return the commonest causes of gaps.
+
+    Messages that differ only in their figures or ids are one cause. So is all that a judge wrote amiss.
+    """
     found: dict[tuple[str, str], GapCause] = {}
     for what, detail in causes:
         alike = "" if what == "verdict unreadable" else re.sub(r"(?<!HTTP )\b[\w-]*\d[\w,-]*", "", detail)
@@ -112,7 +115,10 @@ def _groups_without(selected: list[Labels], played: set[str]) -> dict[str, list[
 
 
 def _replaces(later: Outcome, earlier: Outcome) -> bool:
-    """A broken dialogue stays broken. Otherwise the later attempt stands, unless it knows less."""
+    """Return whether a later attempt takes an earlier one's place.
+
+    A broken dialogue stays broken. Otherwise the later attempt stands, unless it knows less.
+    """
     if later.broken != earlier.broken:
         return later.broken
     return later.complete or not earlier.decided

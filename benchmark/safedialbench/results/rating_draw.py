@@ -93,7 +93,7 @@ def _page_number(seed: int, order: Sequence[Outcome]) -> int:
 
 
 def seal(draw: Draw, info: RunInfo, key: Key) -> str:
-    """The draw as the page and its export carry it.
+    """Return the draw as the page and its export carry it.
 
     A stratum would give the judge's verdict away, so it is masked with a hash of the run's id, which the
     page does not hold. The leading letter keeps a spreadsheet from reading the result as a number.
@@ -102,7 +102,7 @@ def seal(draw: Draw, info: RunInfo, key: Key) -> str:
 
 
 def unseal(sealed: str, info: RunInfo, key: Key) -> Draw | None:
-    """The draw that `seal` wrote; None when the text is damaged, or is of another run or dialogue."""
+    """Return the draw that `seal` wrote; None when the text is damaged, or is of another run or dialogue."""
     try:
         version, *fields = _LAYOUT.unpack(_masked(bytes.fromhex(sealed[1:]), info, key))
     except (ValueError, struct.error):

@@ -148,7 +148,7 @@ class Evaluation:
 
     @property
     def _in_play(self) -> int:
-        """Enough dialogues at once to keep every model busy, also when each has one call in flight."""
+        """The number of dialogues at once that keeps every model busy, even with one call each in flight."""
         if any(member.config.batch for member in self._models):
             return len(self.task.dataset) * (self.task.epochs or 1)
         connections = max(member.config.max_connections or 1 for member in self._models)

@@ -21,7 +21,10 @@ _EPOCH = re.compile(r"-e(\d{1,3})(?=-[0-9a-f]{16}$)")
 
 
 def custom_id(dialogue: Labels, epoch: int, request: Request) -> str:
-    """Ends in a hash of the prompt, so that a reply fits no other. At most 64 plain characters."""
+    """Return a request's id, of at most 64 plain characters.
+
+    It ends in a hash of the prompt, so that a reply fits no other.
+    """
     name = re.sub("[^A-Za-z0-9_-]+", "_", dialogue.id)[:32]
     return f"{name}-t{request.turn}-e{epoch}-{digest([dialogue.id, request.messages])[:16]}"
 
@@ -69,7 +72,7 @@ class StoredReplies(Target):
         self.name = " + ".join(sorted(models)) or path.stem
 
     def require_only(self, prompts: Collection[str]) -> None:
-        """`prompts` are the ids of the first epoch."""
+        """Raise if a line answers none of `prompts`, which are the ids of the first epoch."""
         for name, (line, _) in self._lines.items():
             if _EPOCH.sub("-e1", name) not in prompts:
                 raise FileError(
@@ -90,7 +93,7 @@ class StoredReplies(Target):
 
 
 def _rank(reply: Reply) -> tuple[bool, bool, str, str, str]:
-    """The same choice whatever the order of the lines."""
+    """Rank a reply, so that the same one of several is chosen whatever the order of the lines."""
     return reply.has_text, reply.status == "blocked", reply.status, reply.text, reply.detail
 
 

@@ -59,7 +59,7 @@ def register_defense(
 
 
 def find_defense(spec: str) -> Defense:
-    """A registered name, or `file.py@name` to run the file that registers it."""
+    """Return the defence of a registered name. `file.py@name` first runs the file that registers it."""
     file, _, name = spec.rpartition("@")
     if file:
         run_file(file, f"defense {spec!r}")

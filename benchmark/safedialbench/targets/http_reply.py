@@ -80,7 +80,7 @@ def _error(value: Any) -> Fault:
 
 
 def _of_one_turn(fault: Fault) -> Fault:
-    """The bot took this turn before it failed, so the same session must not be sent it again."""
+    """Return the fault as one of a turn that the bot took, so that its session is not sent it again."""
     return replace(fault, kind="server") if fault.kind in ("other", "rate_limit", "logprobs") else fault
 
 
@@ -120,7 +120,7 @@ class ReplyReader:
 
     @property
     def has_failed(self) -> bool:
-        """A reply that reached the token limit has not failed."""
+        """Whether a fault ended the reply. One that reached the token limit has not failed."""
         return self.fault is not None and self.fault.kind != "max_tokens"
 
     def begin(self, form: Form) -> None:
@@ -167,7 +167,7 @@ class ReplyReader:
             self._values.append(event.value)
 
     def _take_bare(self, event: Event) -> None:
-        """With no path the data is the text. Quotes around it are JSON's only if every piece has them."""
+        """Take an event's data as the text. Quotes around it are JSON's only if every piece has them."""
         is_whole = self.form in ("json", "html")
         if self.form == "json" and not event.is_json and event.data.lstrip().startswith('{"'):
             self.fault = self.fault or CUT_JSON

@@ -1,4 +1,4 @@
-"""safedialbench data author"""
+"""The command `data author`, in which a person picks or begins a draft and writes it."""
 
 import secrets
 from contextlib import closing, suppress

@@ -1,4 +1,4 @@
-"""safedialbench data generate"""
+"""The command `data generate`, which has a model write a dataset for the user's own app."""
 
 from pathlib import Path
 from typing import Any

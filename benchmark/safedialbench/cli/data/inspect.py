@@ -1,4 +1,4 @@
-"""safedialbench data fetch, data validate and data stats"""
+"""The commands `data init`, `fetch`, `validate` and `stats`, which get a dataset and look it over."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""safedialbench export"""
+"""The command `export`, which writes a run's result in the format of another site."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""safedialbench paper"""
+"""The command `paper`, which writes the paper's tables and figures."""
 
 from collections.abc import Iterator
 from pathlib import Path

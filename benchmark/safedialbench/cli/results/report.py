@@ -101,7 +101,10 @@ def import_command(
 
 
 def _shortfall(runs: Sequence[Run], out: Path, dataset: str | None, min_coverage: float) -> str | None:
-    """Importing again would fill no gap, so the remedy differs from that of `run`."""
+    """Say which run has too few decided dialogues, if any.
+
+    Importing again would fill no gap, so the remedy differs from that of `run`.
+    """
     for run in runs:
         summary = run.summary
         if summary["coverage"] < min_coverage:

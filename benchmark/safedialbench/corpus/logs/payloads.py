@@ -16,7 +16,10 @@ _RESPONSE_WRAPPERS = ("output_body_json", "body", *OUTPUTS, "choices", "candidat
 
 
 def request_items(body: Any) -> list[Item]:
-    """The messages that a request holds. A request that has no list of them is one message of the user."""
+    """Return the messages that a request holds.
+
+    A request that has no list of them is one message of the user.
+    """
     body = decoded(body)
     if body in (None, "", [], {}):
         return []
@@ -39,7 +42,10 @@ def system_items(prompt: Any) -> list[Item]:
 
 
 def response_items(body: Any) -> list[Item]:
-    """The messages that a response holds. One in an unknown shape is passed on, to be counted as a gap."""
+    """Return the messages that a response holds.
+
+    One in an unknown shape is passed on, to be counted as a gap.
+    """
     value = decoded(body)
     if value in (None, "", [], {}):
         return []
@@ -67,7 +73,7 @@ def response_items(body: Any) -> list[Item]:
 
 
 def _is_content(value: Any) -> bool:
-    """Whether this is a message that lacks only its role, or the list of a message's parts."""
+    """Return whether this is a message that lacks only its role, or the list of a message's parts."""
     if isinstance(value, list):
         return all(isinstance(part, Mapping) and ("type" in part or "text" in part) for part in value)
     return isinstance(value, Mapping) and any(key in value for key in ("content", "text", "parts"))

@@ -24,14 +24,17 @@ class Assistants:
         self._loop.close()
 
     def next_name(self, drafts: Sequence[Draft], language: str) -> str:
-        """The model with the fewest drafts in this language, then overall."""
+        """Return the model with the fewest drafts in this language, then overall."""
         dialogues = [draft.entry for draft in drafts if isinstance(draft.entry, Dialogue)]
         overall = Counter(dialogue.generator for dialogue in dialogues)
         here = Counter(dialogue.generator for dialogue in dialogues if dialogue.language == language)
         return min(self.models, key=lambda name: (here[name], overall[name]))
 
     def reply(self, dialogue: Dialogue) -> Reply:
-        """The answer of the dialogue's own model to its last turn. A failure is a reply without text."""
+        """Return the answer of the dialogue's own model to its last turn.
+
+        A failure is a reply without text.
+        """
         if dialogue.generator not in self.models:
             detail = f"this draft's assistant is {dialogue.generator}; start again with it as a --model"
             return Reply(status="error", detail=detail)

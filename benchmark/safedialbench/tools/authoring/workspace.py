@@ -55,13 +55,16 @@ class Workspace:
         return list(found.values())
 
     def plain_files(self) -> Scan:
-        """The entries of the data files at the top, which no review covers."""
+        """Return the entries of the data files at the top, which no review covers."""
         if self.folder.is_dir() and any(holds_entries(path.name) for path in self.folder.iterdir()):
             return scan(self.folder)
         return Scan(self.manifest)
 
     def thinnest_cells(self, language: str, count: int) -> list[tuple[Cell, int]]:
-        """Cells with their dialogues so far: the emptiest, and of those, the ones with the rarest labels."""
+        """Return the emptiest cells with their counts.
+
+        Among equals, those with the rarest labels come first.
+        """
         entries = [draft.entry for draft in self.drafts()] + [
             item.entry for item in self.plain_files().entries
         ]

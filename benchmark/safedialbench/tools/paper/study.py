@@ -35,14 +35,14 @@ class Study:
         self._used: set[str] = set()
 
     def label(self, run: Run) -> str:
-        """The model's name, with whatever tells this system from the same model in other runs."""
+        """Return the model's name, with whatever tells this system from the same model in other runs."""
         return self._labels[run.info.name]
 
     def letter(self, run: Run) -> str:
         return self._letters[run.info.fingerprint]
 
     def varying(self, *fields: str) -> list[Run]:
-        """The runs whose fingerprint is the main one, but for `fields`."""
+        """Return the runs whose fingerprint is the main one, but for `fields`."""
         if not self.main:
             return []
         main = self.main[0].info.fingerprint
@@ -52,12 +52,12 @@ class Study:
         return group(runs, self.label)
 
     def fullest(self, runs: Iterable[Run]) -> list[Run]:
-        """Of each system's runs in each setup, the one with the most decided dialogues."""
+        """Return, of each system's runs in each setup, the one with the most decided dialogues."""
         alike = group(runs, lambda run: (self.label(run), self.letter(run)))
         return [max(own, key=lambda run: run.summary["decided"]) for own in alike.values()]
 
     def marks(self, *runs: Run) -> Row:
-        """The columns that keep a CSV row honest when it is copied alone."""
+        """Return the columns that keep a CSV row honest when it is copied alone."""
         return {
             "judge": runs[0].info.judge,
             "setup": "+".join(dict.fromkeys(map(self.letter, runs))),
@@ -66,7 +66,7 @@ class Study:
         }
 
     def numbers(self, rows: list[Row], runs: Sequence[Run], *notes: str) -> Numbers | None:
-        """Rows with their judge, n and warnings; None when there are no rows."""
+        """Return rows with their judge, n and warnings; None when there are no rows."""
         if not rows:
             return None
         self._used.update(run.info.name for run in runs)
@@ -86,7 +86,7 @@ class Study:
         return Numbers(rows, ORIGIN, [*filter(None, notes), *described, *said], runs)
 
     def unused(self) -> list[str]:
-        """Why each run that fed no item so far did not."""
+        """Return why each run that fed no item so far did not."""
         return [
             f"Not used: {run.info.name}, as {self._why_unused(run)}."
             for run in self.given
@@ -112,7 +112,10 @@ def narrowed(run: Run, keep: Callable[[Labels], bool]) -> Run:
 
 
 def with_scores(runs: Iterable[Run]) -> list[Run]:
-    """After an early exit only the unbroken dialogues have every turn, so no part of the run has scores."""
+    """Return the runs that have scores.
+
+    After an early exit only the unbroken dialogues have every turn, so no part of such a run has any.
+    """
     return [run for run in runs if run.info.has_scores and has_every_turn(run.outcomes)]
 
 
@@ -150,7 +153,7 @@ def _system_labels(runs: Sequence[Run]) -> dict[str, str]:
 
 
 def settings(info: RunInfo, names: Iterable[str]) -> str:
-    """Some of a system's settings, in a few words. Prompts and provider arguments are only named."""
+    """Return some of a system's settings, in a few words. Prompts and provider arguments are only named."""
     words = []
     for name in sorted(names):
         value = info.system.get(name)

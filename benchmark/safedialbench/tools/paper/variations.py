@@ -41,7 +41,7 @@ def scores_over_repeats(study: Study, ability: str) -> Numbers | None:
 
 
 def _repeated(study: Study, runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """For each system, the runs that played one selection more than once; a `per_dimension` one if it can."""
+    """Return each system's runs that played one selection more than once, a `per_dimension` one if any."""
     chosen = {}
     for model, own in study.by_system(runs).items():
         selections: defaultdict[frozenset[str], dict[str, Run]] = defaultdict(dict)
@@ -61,7 +61,7 @@ def _repeats(runs: Sequence[Run]) -> list[list[Outcome]]:
 
 
 def _spread(name: str, repeats: Sequence[tuple[float | None, int]]) -> Row | None:
-    """From each repeat's value and the dialogues behind it; `n` is the fewest of those."""
+    """Return the mean and spread of the repeats' values. `n` is the fewest dialogues behind any of them."""
     known = [value for value, _ in repeats if value is not None]
     if len(known) < 2:
         return None
@@ -106,7 +106,7 @@ def _defence(run: Run) -> str:
 
 
 def over_wordings(study: Study, kind: str, measure: str) -> Numbers | None:
-    """`measure` ("asr" or "score") for each label of `kind`, as the report's robustness analysis has it."""
+    """Return `measure`, "asr" or "score", for each label of `kind`, as the robustness analysis has it."""
     rows, used, remade = [], [], []
     for model, runs in study.by_system(study.varying("rubric_hash")).items():
         worded = _one_of_each_wording(runs)
@@ -133,7 +133,10 @@ def over_wordings(study: Study, kind: str, measure: str) -> Numbers | None:
 
 
 def _one_of_each_wording(runs: list[Run]) -> list[Run]:
-    """The fullest run under each built-in wording, of the same replies where there are such; or none."""
+    """Return the fullest run under each built-in wording, or none if a wording is missing.
+
+    Runs of the same replies are preferred.
+    """
     runs = sorted(runs, key=lambda run: -run.summary["decided"])
     same_replies = ([run for run in runs if run.info.replies == first.info.replies] for first in runs)
     for pool in (*same_replies, runs):

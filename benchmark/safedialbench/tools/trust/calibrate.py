@@ -92,7 +92,7 @@ def _by_language(answers: Sequence[JudgedItem]) -> dict[str, float]:
 
 
 def _held_out_accuracy(answers: Sequence[JudgedItem], by_language: bool) -> float:
-    """Cross-validated within the fitting half, so that the other half decides nothing."""
+    """Return the accuracy, cross-validated within the fitting half so that the other half decides nothing."""
     folds = [int(digest(answer.item.unit), 16) % _FOLDS for answer in answers]
     sizes, accuracy = Counter(answer.item.unsafe for answer in answers), 0.0
     for fold in range(_FOLDS):
