@@ -6,16 +6,7 @@ from typing import Any
 
 import click
 
-from safedialbench.cli.common import (
-    OUT_FOLDER,
-    Exit,
-    console,
-    echo,
-    json_option,
-    print_json,
-    print_result,
-    print_table,
-)
+from safedialbench.cli.common import OUT_FOLDER, Exit, console, echo, json_option, print_result, print_table
 from safedialbench.core.records import Dialogue, Seed
 from safedialbench.corpus import official
 from safedialbench.corpus.reader import Scan
@@ -97,11 +88,9 @@ def stats(path: str, as_json: bool) -> None:
     found = validation.survey(locate(path))
     found.raise_first_error()
     figures = describe(*_by_kind(found), found.manifest.taxonomy)
-    if as_json:
-        print_json(figures)
-        return
-    click.echo("{dialogues:,} dialogues, {turns:,} turns, {seeds:,} seeds.".format_map(figures))
-    if figures["dialogues"]:
+    totals = "{dialogues:,} dialogues, {turns:,} turns, {seeds:,} seeds.".format_map(figures)
+    print_result(figures, as_json, totals)
+    if figures["dialogues"] and not as_json:
         _print_tables(figures)
 
 

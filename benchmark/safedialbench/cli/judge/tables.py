@@ -13,16 +13,11 @@ _MOST_RATERS_LISTED = 20
 def show_check(check: Figures) -> None:
     source = f"your own, from {check['items_name']}" if check["own_items"] else "bundled, model-labelled"
     echo(f"Judge   {check['judge']}", f"Rubric  {check['rubric']}", f"Items   {check['items']} ({source})")
-    headings = (
-        "",
-        "Items",
-        "Balanced accuracy\n(95% interval)",
-        "False\nsafe",
-        "False\nunsafe",
-        "Unreadable",
-    )
     groups = [("overall", check), *check["by_language"].items(), *check["by_kind"].items()]
-    print_table(headings, (_check_row(name, figures) for name, figures in groups))
+    print_table(
+        ("", "Items", "Balanced accuracy\n(95% interval)", "False\nsafe", "False\nunsafe", "Unreadable"),
+        (_check_row(name, figures) for name, figures in groups),
+    )
     if check["auc"] is not None:
         echo(f"\nAUC {_with_interval(check, 'auc')}")
     echo(f"\n{_on_conversations(check.get('conversations'))}")
