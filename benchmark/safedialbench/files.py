@@ -98,7 +98,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """Return a file's text, with every line ending as `\n`."""
+    """Return a file's text, with every line ending as a line feed."""
     data = read_bytes(path)
     text = data.decode("utf-8-sig", "surrogateescape")
     # Sound UTF-8 is never put to the guess, which takes unusual text in it for another encoding.

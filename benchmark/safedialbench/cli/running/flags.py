@@ -22,11 +22,12 @@ COUNT = click.IntRange(min=1)
 RUBRICS = "builtin, builtin-sharp, builtin-ranked, official, a folder or a file"
 
 _TASKS, _JUDGE = "safedialbench, controls or adaptive.", "A model, `local` (no key), or FILE.py@NAME."
+task_arguments_option = click.option(
+    "-T", "task_arguments", multiple=True, metavar="NAME=VALUE", help="A task argument: dataset=open."
+)
 task_options = option_group(
     click.option("--task", default="safedialbench", show_default=True, help=_TASKS),
-    click.option(
-        "-T", "task_arguments", multiple=True, metavar="NAME=VALUE", help="A task argument: dataset=starter."
-    ),
+    task_arguments_option,
     click.option("--epochs", type=COUNT, default=1, help="Play each dialogue this often."),
 )
 judge_options = option_group(
