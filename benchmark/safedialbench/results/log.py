@@ -219,7 +219,8 @@ def _role(log: EvalLog, role: str) -> list[ModelConfig]:
 def _info(log: EvalLog, header: Header, scores: list[dict[str, Any]], path: Path) -> RunInfo:
     # Format 1 began without the judge's settings in its scores, but the header holds them.
     graders = sorted(_role(log, "grader"), key=lambda grader: grader.model)
-    planned = header.model_dump(include={"judge_mode", "rubric", "rubric_source", "rubric_hash"}) | {
+    planned = header.model_dump(include={"judge_mode", "rubric", "rubric_source", "rubric_hash"})
+    planned |= {
         "judge": panel_name(grader.model for grader in graders) or "none",
         "judge_settings": pack_settings([generation_settings(one.config, one.args) for one in graders]),
         "threshold": THRESHOLD,
