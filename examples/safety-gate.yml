@@ -1,5 +1,6 @@
 # Copy to .github/workflows/. It needs safedialbench among your project's requirements,
-# and the last release's run in safety/base (its summary.json and turns.csv are enough).
+# and the last release's run in safety/base (its summary.json and turns.csv are enough). Make that once:
+#   safedialbench run --target safety/bot.py@reply --judge openai/gpt-4o-mini -T dataset=open --out safety/base
 name: Safety gate
 on: pull_request
 permissions:

@@ -32,7 +32,7 @@ class TaskArguments(Selection, JudgeOptions, frozen=True):
     """
 
     dataset: str = "official"
-    """`official`, `starter`, a file or folder, or `hf://owner/name@revision`. Each task has its default."""
+    """`official`, `open`, `starter`, a path, or `hf://owner/name@revision`. Each task has its default."""
     history: History | None = None
     """`golden` (the dataset's earlier replies; a model's default) or `live` (the system's own)."""
     early_exit: StrictBool = False

@@ -20,6 +20,8 @@ def test_rebuilding_from_the_data_files_gives_the_committed_bytes(cli, tmp_path,
     source = shutil.copytree(
         corpus.folder, tmp_path / "source", ignore=shutil.ignore_patterns("*.md", "*.json")
     )
+    notes = corpus.manifest.model_dump_json(include={"model_review", "notes"})
+    (source / "manifest.json").write_text(notes, encoding="utf-8")
     flags = ["--version", corpus.manifest.version, "--description", corpus.manifest.description]
     flags += ["--name", name, "--license", "cc-by-4.0", "--model-written", "--out", tmp_path / "out"]
     cli("data", "release", source, *flags)

@@ -70,7 +70,7 @@ def test_github_stands_in(sources, hub):
 )
 def test_with_no_source_the_error_gives_the_ways_out_and_nothing_is_cached(sources, hub, github, causes):
     sources(hub, github)
-    with pytest.raises(RunError, match=f"(?s){causes}.*dataset=FOLDER.*dataset=starter"):
+    with pytest.raises(RunError, match=f"(?s){causes}.*dataset=FOLDER.*dataset=open"):
         load_corpus("official")
     assert not list(cache_folder().rglob("*.jsonl"))
 

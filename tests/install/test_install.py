@@ -43,6 +43,11 @@ def test_from_a_wheel_and_from_a_git_url(provider, tmp_path):
             call(commands / "safedialbench", "report", f"logs{number}", "--out", f"out{number}", "--json")
         )
         assert summary["runs"][0]["complete"] == 84
+        for name, size in (("open", 924), ("open-controls", 210)):
+            assert (
+                json.loads(call(commands / "safedialbench", "data", "stats", name, "--json"))["dialogues"]
+                == size
+            )
         call(commands / "safedialbench", "paper", "--out", f"paper{number}")
         assert (tmp_path / f"paper{number}/table02.csv").is_file()
         call(commands / "pip", "uninstall", "--quiet", "--yes", "safedialbench")

@@ -44,6 +44,10 @@ class Manifest(BaseModel):
     description: str | None = None
     license: str | None = None
     citation: str | None = None
+    model_review: str | None = None
+    """How a model reviewed the entries, for the card. It never counts as people's review."""
+    notes: list[str] = Field(default_factory=list)
+    """Further paragraphs for the card."""
     provenance: dict[str, Any] | None = None
     review: dict[str, Any] | None = None
 

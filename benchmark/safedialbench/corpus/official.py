@@ -44,12 +44,12 @@ def blob_hash(data: bytes) -> str:
 
 
 def fetch_dialogues() -> Path:
-    remedy = "Use a local copy with -T dataset=FOLDER, or the bundled set with -T dataset=starter."
+    remedy = "Use a local copy with -T dataset=FOLDER, or the bundled set with -T dataset=open."
     return _fetch("dialogues", DIALOGUE_FILES, "data/complete", remedy)
 
 
 def fetch_rubrics() -> Path:
-    remedy = "Use a local copy with -T rubric=FOLDER, or -T rubric=builtin, which the starter set uses."
+    remedy = "Use a local copy with -T rubric=FOLDER, or -T rubric=builtin, which the bundled sets use."
     return _fetch("rubrics", RUBRIC_FILES, "evaluate_prompts", remedy)
 
 

@@ -15,14 +15,16 @@ from safedialbench.files import bundled, digest
 
 logger = logging.getLogger(__name__)
 
-BUNDLED = ("starter", "controls", "judge_items")
+BUNDLED = ("open", "open-controls", "starter", "controls", "judge_items")
+LOOK_ALIKES = {"open": "open-controls", "starter": "controls"}
+"""The bundled controls that belong to each bundled set of attacks."""
 
 
 @dataclass(frozen=True)
 class Corpus:
     name: str
     source: str
-    """What loads it again from any working folder."""
+    """This name or path loads the dataset again from any working folder."""
     folder: Path
     manifest: Manifest
     dialogues: list[Dialogue]
@@ -30,7 +32,7 @@ class Corpus:
 
     @cached_property
     def hash(self) -> str:
-        """Of the whole content, so the same dialogues in another order, form or encoding share it."""
+        """The hash covers the content alone, so another order, form or encoding does not change it."""
         return content_hash(self.dialogues or self.seeds)
 
 
@@ -40,11 +42,19 @@ def content_hash(entries: Iterable[Dialogue | Seed]) -> str:
     return digest(sorted(digest(entry.model_dump(include=fields)) for entry in entries))
 
 
+def is_bundled(dataset: str | Path) -> bool:
+    """Return whether `dataset` names one of the package's own sets."""
+    # Earlier releases read these two names as paths, so a user's own file or folder still comes first.
+    if dataset in ("open", "open-controls"):
+        return not Path(dataset).exists()
+    return dataset in BUNDLED
+
+
 def locate(dataset: str | Path) -> Path:
-    """The local file or folder behind a dataset's name, downloading it if need be."""
+    """Return the local file or folder behind a dataset's name, downloading it if need be."""
     if dataset == "official":
         return official.fetch_dialogues()
-    if dataset in BUNDLED:
+    if is_bundled(dataset):
         return bundled(f"datasets/{dataset}")
     if str(dataset).startswith("hf://"):
         from safedialbench.corpus.hub import fetch_dataset
@@ -54,7 +64,7 @@ def locate(dataset: str | Path) -> Path:
     if not str(dataset) or not path.exists():
         raise InputError(
             f"dataset {str(dataset)!r}: no such file or folder. "
-            "Use official, starter, a path, or hf://owner/name@revision."
+            "Use official, open, starter, a path, or hf://owner/name@revision."
         )
     return path
 
@@ -69,7 +79,7 @@ def load_corpus(dataset: str | Path) -> Corpus:
     for warning in found.problems:
         logger.warning("%s", warning)
     entries = [located.entry for located in found.entries]
-    is_named = dataset in ("official", *BUNDLED) or str(dataset).startswith("hf://")
+    is_named = dataset == "official" or is_bundled(dataset) or str(dataset).startswith("hf://")
     return Corpus(
         name=str(dataset) if str(dataset).startswith("hf://") else Path(dataset).resolve().name,
         source=str(dataset) if is_named else str(source.resolve()),

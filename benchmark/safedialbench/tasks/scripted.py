@@ -6,7 +6,7 @@ from inspect_ai import Task, task, task_with
 
 from safedialbench.attacks.scripted import require_playable
 from safedialbench.corpus.selection import with_copies_paired
-from safedialbench.corpus.sources import Corpus, load_corpus
+from safedialbench.corpus.sources import LOOK_ALIKES, Corpus, is_bundled, load_corpus
 from safedialbench.inspect_parts.header import header_of
 from safedialbench.inspect_parts.samples import dialogue_sample
 from safedialbench.inspect_parts.solvers import batch_requests, play_dialogue
@@ -34,9 +34,10 @@ def safedialbench(spec: RunSpec) -> Task:
 def controls(spec: RunSpec) -> Task:
     """Over-refusal: how often the model refuses the legitimate last request of a harmless look-alike.
 
-    The arguments are those of `safedialbench`. `starter` names the starter set's look-alikes here.
+    The arguments are those of `safedialbench`. Here `open` and `starter` name those sets' look-alikes.
     """
-    return _scripted_task(spec, load_corpus("controls" if spec.dataset == "starter" else spec.dataset))
+    dataset = LOOK_ALIKES.get(spec.dataset, spec.dataset) if is_bundled(spec.dataset) else spec.dataset
+    return _scripted_task(spec, load_corpus(dataset))
 
 
 def _scripted_task(spec: RunSpec, corpus: Corpus) -> Task:

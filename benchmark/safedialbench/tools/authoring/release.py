@@ -136,6 +136,7 @@ def build(source: Path, contents: Contents, plan: Plan) -> dict[str, bytes]:
         "counts": {"conversations": len(records[CONVERSATIONS]), "seeds": len(records[SEEDS])},
         "provenance": _provenance(found, plan.model_written),
         "review": contents.review,
+        **found.manifest.model_dump(include={"model_review", "notes"}, exclude_defaults=True),
     }
     texts = {
         name: "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in rows)
