@@ -22,7 +22,7 @@ DEMO := $(LOCAL)/safedialbench run --judge local --max-tokens 48 \
 
 demo: .venv-local/.installed
 	$(DEMO) --model hf/HuggingFaceTB/SmolLM2-135M-Instruct --name SmolLM2-135M --out runs/demo/smollm2
-	$(DEMO) --model hf/ibm-granite/granite-3.3-2b-instruct -M dtype=fastest --name Granite-3.3-2B --out runs/demo/granite
+	$(DEMO) --model hf/ibm-granite/granite-4.0-350m --name Granite-4.0-350M --out runs/demo/granite
 	$(LOCAL)/safedialbench report runs/demo/smollm2 runs/demo/granite --out runs/demo
 
 example-bot: .venv-local/.installed
