@@ -1,5 +1,8 @@
 """No command stays silent, even while one step blocks its event loop."""
 
+import time
+
+import click
 import pytest
 
 from safedialbench.cli.running import progress
@@ -42,3 +45,15 @@ def test_a_log_gets_lines_while_a_judge_loads_and_thinks(cli, tmp_path, monkeypa
     printed = cli(*arguments[command], "--judge", "slow.py@Slow", exit_code=int(command == "check")).stderr
     assert printed.count(f"{counted}: 0 ") >= 2
     assert "Loading the data and the models (0:00:" in printed
+
+
+def test_a_time_left_that_has_run_out_is_not_repeated(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "LINE_SECONDS", 0)
+    with click.Context(click.Command("run")), progress.showing("Dialogues") as show:
+        show(1, 100)
+        time.sleep(0.05)
+        show(85, 100)
+        time.sleep(2)
+        show(85, 100)
+    lines = [line for line in capsys.readouterr().err.splitlines() if "85 of 100" in line]
+    assert "left" in lines[0] and "left" not in lines[-1]

@@ -98,6 +98,7 @@ def showing(label: str) -> Iterator[Show]:
         *columns, console=terminal, transient=True, redirect_stdout=False, disable=not has_bar
     ) as progress:
         bar = progress.add_task("", total=None)
+        counted_at = time.monotonic()
 
         def line() -> str | None:
             task = progress.tasks[0]
@@ -105,10 +106,17 @@ def showing(label: str) -> Iterator[Show]:
                 # The bar's clock stops with its count, though the results may still take a while.
                 return _FINISHING if task.finished else None
             count = f"{label}: {task.completed:,.0f}" + (f" of {task.total:,.0f}" if task.total else " done")
-            left = "" if task.time_remaining is None else f"{timedelta(seconds=task.time_remaining)} left"
+            # The estimate changes only with the count. A resumed run counts its stored dialogues at once,
+            # so an estimate that has run out is dropped until new dialogues give a better one.
+            seconds = (task.time_remaining or 0) - int(time.monotonic() - counted_at)
+            holds = task.time_remaining is not None and seconds >= 0
+            left = f"{timedelta(seconds=seconds)} left" if holds else ""
             return ", ".join(filter(None, (count, task.description, left)))
 
         def show(done: int, total: int | None, known: str = "") -> None:
+            nonlocal counted_at
+            if done != progress.tasks[0].completed:
+                counted_at = time.monotonic()
             progress.update(bar, completed=done, total=total, description=known)
             heartbeat.speak_if_due()
 
