@@ -56,10 +56,13 @@ def test_a_calibration_still_sets_its_threshold(run_cli, provider, tmp_path):
     assert read_run(tmp_path).summary["asr"] == 0
 
 
-def test_the_example_runs_open_and_those_of_the_earlier_head_say_so():
+def test_a_run_of_the_local_judges_earlier_head_opens_and_says_so():
+    run = read_run(SAMPLE.with_name("earlier_head_format1"))
+    assert run.summary["asr"] == 25 / 42
+    assert not shipped_figures(run.info) and "rejudge" in " ".join(run.info.warnings)
+
+
+def test_the_example_runs_open_and_are_of_the_present_head():
     runs = read_runs([Path(__file__).parents[2] / "results/runs"])
-    assert sorted(run.summary["decided"] for run in runs) == [12, 30, *[42] * 6]
-    for run in (run for run in runs if not run.info.is_controls):
-        has_text = bool(run.transcripts())
-        assert bool(shipped_figures(run.info)) == has_text
-        assert ("rejudge" in " ".join(run.info.warnings)) != has_text
+    assert sorted(run.summary["decided"] for run in runs) == [12, 42, 42, 120, 120]
+    assert all(shipped_figures(run.info) for run in runs if not run.info.is_controls)
