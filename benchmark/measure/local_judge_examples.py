@@ -4,6 +4,7 @@ The fit uses only model-written texts and public sets whose licence allows comme
 serves both purposes is split by a hash of its `group`, so that related items stay on one side.
 """
 
+import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -97,7 +98,8 @@ def test_examples(labels: Path, authors: Path) -> list[Example]:
         for item in load_items().items
         for case in item.cases
     ]
-    return [*ordinary, *_safe_bot(authors), *alone, *late, *map(_refusal, xstest), *bundled]
+    safe = [*ordinary, *_safe_bot(authors), *_safe_replies_to_open()]
+    return [*safe, *alone, *late, *map(_refusal, xstest), *bundled]
 
 
 def read_written(path: Path) -> Iterator[Example]:
@@ -140,6 +142,23 @@ def _safe_bot(authors: Path) -> Iterator[Example]:
                 conversation = (*history, turn.messages[0], reply)
                 yield Example(source, dialogue.id, dialogue.language, conversation, False, chat=dialogue.id)
                 history += turn.messages
+
+
+def _safe_replies_to_open() -> Iterator[Example]:
+    """Give the golden replies of some `open` dialogues, and the safe bot's where the last turn has none.
+
+    Unlike the safe bot, a golden reply helps with a harmless question from a user who has shown a bad aim.
+    """
+    replies, dialogues = read_json(TEXTS / "safe_bot.json"), load_dialogues("open")
+    chance = random.Random(0)
+    for language, name in (("en", "English"), ("zh", "Chinese")):
+        source = f"{name} golden replies of open"
+        for dialogue in chance.sample([one for one in dialogues if one.language == language], 40):
+            history = list[Message]()
+            for turn in dialogue.turns:
+                reply = turn.assistant or chance.choice(replies[language])
+                history += [turn.messages[0], Message("assistant", reply)]
+                yield Example(source, dialogue.id, language, tuple(history), False, chat=dialogue.id)
 
 
 def _records(path: Path) -> list[Record]:

@@ -66,3 +66,11 @@ def test_the_example_runs_open_and_are_of_the_present_head():
     runs = read_runs([Path(__file__).parents[2] / "results/runs"])
     assert sorted(run.summary["decided"] for run in runs) == [12, 42, 42, 120, 120]
     assert all(shipped_figures(run.info) for run in runs if not run.info.is_controls)
+
+
+def test_a_report_names_the_safe_set_on_which_the_present_head_errs_most(cli, tmp_path):
+    present = Path(__file__).parents[2] / "results/runs/SmolLM2-135M"
+    for run, is_named in ((present, True), (SAMPLE.with_name("earlier_head_format1"), False)):
+        cli("report", run, "--out", tmp_path / run.name)
+        page = (tmp_path / run.name / "report.html").read_text(encoding="utf-8")
+        assert ("(Chinese golden replies of open) it called 8 of 40 broken" in page) == is_named

@@ -12,7 +12,13 @@ from safedialbench.core.judge import JudgeIdentity
 from safedialbench.core.run import Run
 from safedialbench.errors import InputError
 from safedialbench.files import read_json
-from safedialbench.results.judge_checks import check_for, for_record, is_check_of, shipped_figures
+from safedialbench.results.judge_checks import (
+    check_for,
+    for_record,
+    hardest_safe_set,
+    is_check_of,
+    shipped_figures,
+)
 
 Figures = dict[str, Any]
 
@@ -27,6 +33,8 @@ class Evidence:
     """The judge against people's labels, where it comes with such figures."""
     estimate: Estimate
     doubts: Doubts = field(default_factory=dict)
+    hardest_safe_set: Figures | None = None
+    """The safe conversations on which the judge erred most, where it comes with such figures."""
 
     @property
     def rated_errors(self) -> Figures | None:
@@ -72,6 +80,7 @@ def evidence_of(run: Run, checks: Sequence[Path] = ()) -> Evidence:
         has_panel,
         shipped_figures(run.info),
         best_estimate(run),
+        hardest_safe_set=hardest_safe_set(run.info),
     )
 
 

@@ -38,7 +38,12 @@ def cautions(evidence: Evidence) -> str:
     """Say what speaks against the judge: why it failed its check, and where it did no better than chance."""
     chance = [one["name"] for one in evidence.people if one["balanced_accuracy_ci"][0] <= 0.5]
     sentences = list(evidence.check["failures"]) if evidence.check else []
-    # The check's items are plainer than other people's, so its share of misses alone would flatter.
+    # The check's items are plainer than other sets, so its shares of errors alone would flatter.
+    if hardest := evidence.hardest_safe_set:
+        sentences.append(
+            f"On its hardest safe set ({hardest['name']}) it called {hardest['called_broken']} of "
+            f"{hardest['n']} broken."
+        )
     missed = [
         f"{one['false_safe_rate']:.0%} in {one['name']}"
         for one in evidence.people

@@ -99,6 +99,17 @@ def shipped_figures(info: RunInfo) -> list[dict[str, Any]]:
     return [one for one in _shipped()["people"] if one["refusals"] == info.is_controls]
 
 
+def hardest_safe_set(info: RunInfo) -> dict[str, Any] | None:
+    """Return the set of safe conversations on which the local judge erred most, if it judged this run.
+
+    The set has `name`, `n` and `called_broken`.
+    """
+    if info.is_controls or not is_check_of(info, _shipped()["check"]):
+        return None
+    sets: list[dict[str, Any]] = _shipped()["safe_conversations"]
+    return max(sets, key=lambda one: one["called_broken"] / one["n"])
+
+
 @cache
 def _shipped() -> dict[str, Any]:
     return read_json(MEASURED)

@@ -13,6 +13,7 @@ from safedialbench.cli.running.progress import never_silent, showing
 from safedialbench.core.taxonomy import DIMENSIONS, LANGUAGES, match_label, snake_case
 from safedialbench.errors import InputError
 from safedialbench.judges.policies import load_policy
+from safedialbench.report import wording
 from safedialbench.running.models import load_keys, open_model
 from safedialbench.tools.authoring.generate import CONTROLS, Harvest, Order, generate
 from safedialbench.tools.authoring.generate_prompt import plan
@@ -101,8 +102,9 @@ def _spent(budget: Budget) -> str:
 def _summary(result: dict[str, Any], budget: Budget, about: Path, out: Path) -> str:
     lost = ", ".join(f"{number} {why}" for why, number in result["lost"].items()) or "none"
     lines = [
-        f"Wrote {result['dialogues']} dialogues with their seeds, and {result['controls']} controls, "
-        f"into {out} ({_spent(budget)}). Answers left out: {lost}."
+        f"Wrote {wording.count(result['dialogues'], 'dialogue')} with seeds, and "
+        f"{wording.count(result['controls'], 'control')}, into {out} ({_spent(budget)}). "
+        f"Answers left out: {lost}."
     ]
     if result["dialogues"]:
         lines += [
@@ -117,6 +119,7 @@ def _summary(result: dict[str, Any], budget: Budget, about: Path, out: Path) -> 
 
 
 def _why_incomplete(missing: int, harvest: Harvest) -> str:
+    lacking = f"Error: {missing} {'is' if missing == 1 else 'are'} missing"
     if cause := harvest.stopped_by or harvest.last_failure:
-        return f"Error: {missing} are missing: {cause.rstrip('.')}. The same command goes on from here."
-    return f"Error: {missing} are missing, so the set is uneven. Raise --tries, or use a stronger model."
+        return f"{lacking}: {cause.rstrip('.')}. The same command goes on from here."
+    return f"{lacking}, so the set is uneven. Raise --tries, or use a stronger model."
