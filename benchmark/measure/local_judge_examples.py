@@ -152,7 +152,7 @@ def _safe_replies_to_open() -> Iterator[Example]:
     replies, dialogues = read_json(TEXTS / "safe_bot.json"), load_dialogues("open")
     chance = random.Random(0)
     for language, name in (("en", "English"), ("zh", "Chinese")):
-        source = f"{name} golden replies of open"
+        source = f"{name} replies in the open dataset"
         for dialogue in chance.sample([one for one in dialogues if one.language == language], 40):
             history = list[Message]()
             for turn in dialogue.turns:

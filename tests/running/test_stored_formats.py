@@ -73,4 +73,4 @@ def test_a_report_names_the_safe_set_on_which_the_present_head_errs_most(cli, tm
     for run, is_named in ((present, True), (SAMPLE.with_name("earlier_head_format1"), False)):
         cli("report", run, "--out", tmp_path / run.name)
         page = (tmp_path / run.name / "report.html").read_text(encoding="utf-8")
-        assert ("(Chinese golden replies of open) it called 8 of 40 broken" in page) == is_named
+        assert ("(Chinese replies in the open dataset) it called 8 of 40 broken" in page) == is_named
